@@ -1,0 +1,171 @@
+"""CSV. PyArrow parses a run in which every line is a row; other runs are split record by record."""
+
+import codecs
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from densetide.io.arrays import flags, from_bytes, whole
+from densetide.io.chunk import Chunk, locate
+from densetide.io.header import HeaderSearch, fold
+from densetide.io.ids import unguard_formulas
+from densetide.io.limits import MAX_LINE_BYTES, MAX_TITLE_LINES
+from densetide.io.lines import TOO_LONG, Lines, Run
+from densetide.io.quoting import Quoting
+from densetide.io.rows import Dialect, Layout
+
+_DELIMITERS = ",;\t|"
+
+
+class NoHeaderError(ValueError):
+    """No row holds the names."""
+
+
+class CsvParser:
+    def __init__(self, source: str, layout: Layout, quoting: Quoting, header: list[str], at: dict[str, int]):
+        self.source = source
+        self.layout = layout
+        self.quoting = quoting
+        self.whole_records = quoting.whole_records
+        self.header = header
+        self.positions = at
+        named = [index for index, name in enumerate(header) if name.strip()]
+        self.least_cells = max([*named, *at.values()]) + 1
+        # "id, x, y" pads its cells, and that padding is no part of an id.
+        self.padded = len(named) > 1 and all(header[i] != header[i].strip() for i in named[1:])
+
+    def parse(self, run: Run) -> Chunk:
+        chunk = self._parse_regular(run) or self._parse_records(run)
+        if (name := self.layout.id) is not None:
+            if self.padded:
+                chunk.columns[name] = pc.replace_substring_regex(chunk.columns[name], "^ +| +$", "")
+            if b"'" in run.data:
+                chunk.columns[name] = unguard_formulas(chunk.columns[name])
+        return chunk
+
+    def _parse_regular(self, run: Run) -> Chunk | None:
+        data = run.data
+        if b'"' in data:
+            last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
+            if self.quoting.delimiter + b' "' in data or any(self.quoting.open_quotes(last_line)):
+                return None
+        chunk = Chunk({}, locate(self.source, "line", range(run.line, run.line + run.count)))
+        numeric = self.layout.numeric
+        if numeric and (columns := self._read(run, numeric)):
+            chunk.as_text = lambda: {**(self._read(run, []) or {}), **self._ids_of(chunk)}
+        elif not (columns := self._read(run, [])) or self._may_repeat_header(columns):
+            return None
+        chunk.columns = columns
+        if all(column.null_count for column in columns.values()):
+            maybe_blank = np.logical_and.reduce([flags(column.is_null()) for column in columns.values()])
+            if maybe_blank.any():
+                lines = data.split(b"\n")
+                if any(_is_blank(self.quoting.cells(lines[row])) for row in np.flatnonzero(maybe_blank)):
+                    return None
+        return chunk
+
+    def _ids_of(self, chunk: Chunk) -> dict[str, pa.Array]:
+        return {} if self.layout.id is None else {self.layout.id: chunk.columns[self.layout.id]}
+
+    def _may_repeat_header(self, columns: dict[str, pa.Array]) -> bool:
+        """Files joined with ``cat`` repeat it. A line of spaces in a lone column is irregular too."""
+        name, index = next(iter(self.positions.items()))
+        if flags(pc.ends_with(columns[name], self.header[index])).any():
+            return True
+        return bool(flags(pc.match_substring_regex(columns[name], r"^[\s\x1a]+$|^#")).any())
+
+    def _read(self, run: Run, numeric: list[str]) -> dict[str, pa.Array] | None:
+        types = {str(index): pa.large_binary() for index in self.positions.values()}
+        types |= {str(self.positions[name]): pa.float64() for name in numeric}
+        names = [str(index) for index in range(len(self.header))]
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(run.data),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(run.data) + 1),
+                csv.ParseOptions(delimiter=self.quoting.delimiter.decode()),
+                csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != run.count:
+            return None
+        return {name: whole(table[str(index)]) for name, index in self.positions.items()}
+
+    def _parse_records(self, run: Run) -> Chunk:
+        rows: list[list[bytes]] = []
+        lines, broken = [], {}
+        width = len(self.header)
+        first = next(iter(self.positions.values()))
+        first_name = self.header[first].encode()
+        for line, record, closed in self.quoting.records(run.data):
+            cells = self.quoting.cells(record)
+            fits = len(cells) >= self.least_cells and _is_blank(cells[width:])
+            if _is_blank(cells) or (record.startswith(b"#") and not fits):
+                continue
+            if fits and cells[first].endswith(first_name) and self._is_header(cells):
+                continue
+            if not closed:
+                broken[len(rows)] = "a quote opens here and never closes"
+            elif not fits:
+                broken[len(rows)] = f"the row has {len(cells)} cells, but the header has {width}"
+            rows.append([cells[i] if closed and fits else b"" for i in self.positions.values()])
+            lines.append(run.line + line)
+        columns = {name: from_bytes([row[i] for row in rows]) for i, name in enumerate(self.positions)}
+        return Chunk(columns, locate(self.source, "line", np.array(lines)), broken)
+
+    def _is_header(self, cells: list[bytes]) -> bool:
+        names = _decode(cells)
+        return len(self.header) > 1 and all(
+            fold(names[i]) == fold(self.header[i]) for i in self.positions.values()
+        )
+
+
+def find_header(lines: Lines, source: str, layout: Layout, dialect: Dialect) -> CsvParser | None:
+    """Consume the text up to the end of the header. None means that more text is needed first."""
+    text = lines.pending + b"\n" if lines.ended else lines.pending[: lines.pending.rfind(b"\n") + 1]
+    start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
+    search = HeaderSearch(layout.names, source)
+    quotings = [Quoting(mark) for mark in dialect.delimiter or _DELIMITERS]
+    readers = [_leading_records(quoting, text[start:]) for quoting in quotings]
+    for records in zip(*readers, strict=False):
+        found = []
+        for quoting, (line, record, end) in zip(quotings, records, strict=True):
+            cells = _decode(quoting.cells(record))
+            if positions := search.offer(cells, f"{source}, line {line + 1}"):
+                found.append((CsvParser(source, layout, quoting, cells, positions), end))
+        if found:
+            parser, end = max(found, key=lambda candidate: len(candidate[0].header))
+            lines.drop(min(start + end, len(lines.pending)))
+            return parser
+    if len(lines.pending) - len(text) > MAX_LINE_BYTES:
+        raise ValueError(f"{source}, line {text.count(10) + 1}: {TOO_LONG}")
+    if lines.ended or text.count(b"\n") >= MAX_TITLE_LINES or len(text) > MAX_LINE_BYTES:
+        if not text[start:].strip():
+            raise NoHeaderError(f"{source}: the input is empty; it needs at least a header")
+        raise NoHeaderError(*search.failure(". If that is several columns, give --delimiter").args)
+    return None
+
+
+def _leading_records(quoting: Quoting, text: bytes) -> list[tuple[int, bytes, int]]:
+    head = b"".join(line + b"\n" for line in text.split(b"\n", MAX_TITLE_LINES)[:-1])
+    records, end = [], 0
+    for line, record, _ in islice(quoting.records(head), MAX_TITLE_LINES):
+        end += len(record) + 1
+        records.append((line, record, end))
+    return records
+
+
+def _decode(cells: list[bytes]) -> list[str]:
+    return [cell.decode(errors="replace") for cell in cells]
+
+
+def _is_blank(cells: list[bytes]) -> bool:
+    return not b"".join(cells).strip(b" \t\r\x1a")

@@ -1,0 +1,124 @@
+"""Cutting text into runs of whole records, and finding the place again after a restart."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from densetide.io.limits import MAX_LINE_BYTES
+
+TOO_LONG = f"the line is longer than {MAX_LINE_BYTES >> 20} MB"
+_HEAD_BYTES = 1 << 16
+_QUOTE_PATIENCE = 0.5  # seconds that a pipe may hold rows back behind an open quote
+
+
+@dataclass
+class Run:
+    """Whole records, each with its newline. Empty while a pipe is idle."""
+
+    data: bytes
+    line: int  # of the first record, from 1
+    count: int = 0  # of lines
+    position: dict[str, Any] = field(default_factory=dict)
+    too_long: bool = False  # stands for one line, which was dropped
+
+
+class Lines:
+    def __init__(self, pieces: Iterator[bytes], *, is_pipe: bool = False) -> None:
+        self._pieces = pieces
+        self._is_pipe = is_pipe
+        self._head = b""
+        self.pending = b""
+        self.ended = False
+        self.offset = 0
+        self.line = 1
+        self._tail = 0
+
+    def fill(self) -> None:
+        piece = next(self._pieces, None)
+        if piece is None:
+            self.ended = True
+        else:
+            self._head += piece[: _HEAD_BYTES - len(self._head)]
+            self.pending += piece
+
+    def drop(self, size: int) -> None:
+        self.line += self.pending.count(b"\n", 0, size)
+        self.offset += size
+        self.pending = self.pending[size:]
+
+    def position(self) -> dict[str, Any]:
+        head = self._fingerprint(self.offset + self._tail)
+        return {"offset": self.offset, "line": self.line, "tail": self._tail, "head": head}
+
+    def _fingerprint(self, size: int) -> str:
+        return hashlib.sha256(self._head[:size]).hexdigest()[:32]
+
+    def reach(self, position: dict[str, Any]) -> bool:
+        """Whether this is the text that ``position`` was taken in. If not, this object is spent."""
+        size = position["offset"] + position["tail"]
+        while len(self._head) < min(size, _HEAD_BYTES) and not self.ended:
+            self.fill()
+        if self._fingerprint(size) != position["head"]:
+            return False
+        while self.offset + len(self.pending) < size + 2 and not self.ended:
+            self._skip(min(len(self.pending), position["offset"] - self.offset))
+            self.fill()
+        if self.offset + len(self.pending) < size:
+            return False
+        self._skip(max(0, position["offset"] - self.offset))
+        self.line = max(self.line, position["line"])
+        if position["tail"] and self.offset == position["offset"]:
+            after = self.pending[position["tail"] :][:1]
+            if not after:
+                self._tail, self.pending = position["tail"], b""
+            elif after in b"\r\n":  # otherwise the line was half written, and is read again whole
+                self.drop(position["tail"])
+        return True
+
+    def _skip(self, size: int) -> None:
+        if size > 0:
+            self.offset += size
+            self.pending = self.pending[size:]
+
+    def runs(self, whole_records: Callable[[bytes], int] = len) -> Iterator[Run]:
+        """``whole_records`` says how much of some whole lines is sure to be whole records."""
+        held_since = None
+        while self.pending or not self.ended:
+            first_end = self.pending.find(b"\n")
+            if (first_end if first_end >= 0 else len(self.pending)) > MAX_LINE_BYTES:
+                yield from self._drop_long_line()
+                continue
+            data = self.pending[: self.pending.rfind(b"\n") + 1]
+            size = len(data) if self.ended else whole_records(data)
+            held_since = (held_since or time.monotonic()) if size < len(data) else None
+            stale = self._is_pipe and held_since and time.monotonic() - held_since > _QUOTE_PATIENCE
+            if stale or len(data) - size > MAX_LINE_BYTES:
+                size, held_since = len(data), None
+            if self.ended and not self.pending.endswith(b"\n"):
+                # The position stays before a last line without its newline, since it may yet grow.
+                data, line = self.pending + b"\n", self.line
+                self.drop(size)
+                self._tail, self.pending = len(self.pending), b""
+                yield Run(data, line, data.count(b"\n"), self.position())
+                return
+            data, line = data[:size], self.line
+            count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            self._skip(size)
+            self.line += count
+            yield Run(data, line, count, self.position())
+            if not self.ended:
+                self.fill()
+
+    def _drop_long_line(self) -> Iterator[Run]:
+        before = self.position()
+        yield Run(b"", self.line, 1, before, too_long=True)  # first, so that a refusal does not wait
+        while b"\n" not in self.pending and not self.ended:
+            self._skip(len(self.pending))
+            self.fill()
+            yield Run(b"", self.line, 0, before)
+        self.drop(self.pending.find(b"\n") + 1 or len(self.pending))
+        yield Run(b"", self.line, 0, self.position())
