@@ -1,5 +1,6 @@
 """Between Arrow and NumPy through buffers, because PyArrow's own conversions import pandas (0.5 s)."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,12 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         else:
             column = column.chunk(0) if column.num_chunks else pa.nulls(0, column.type)
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def allocate(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Like ``np.empty``, but it reuses the pages that the parser has just freed."""
+    size = math.prod(shape)
+    return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype, size).reshape(shape)
 
 
 def flags(array: pa.Array) -> np.ndarray:

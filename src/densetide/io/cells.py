@@ -86,6 +86,6 @@ class Cells:
                 except ValueError as error:
                     errors[code] = error.with_traceback(None)
         if errors:
-            for row in np.flatnonzero(np.isin(codes, list(errors))):
+            for row in np.flatnonzero(np.isin(codes, list(errors))).tolist():
                 self.blame([row], errors[codes[row]])
         return values[codes]

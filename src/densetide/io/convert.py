@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densetide.io.arrays import is_text, whole
+from densetide.io.arrays import allocate, is_text, whole
 from densetide.io.cells import Cells, Faults, Habits
 from densetide.io.chunk import Chunk
 from densetide.io.ids import read_id_cells
@@ -22,7 +22,7 @@ def convert(chunk: Chunk, layout: Layout, habits: Habits) -> tuple[Rows, Faults]
     faults = Faults({row: f": {problem}" for row, problem in chunk.broken.items()})
     columns = chunk.as_text() if chunk.as_text and habits.decimal == "comma" else chunk.columns
     cells = {name: Cells(name, whole(column), faults) for name, column in columns.items()}
-    rows = Rows(np.empty((len(chunk), len(layout.columns))), where=chunk.where)
+    rows = Rows(allocate((len(chunk), len(layout.columns)), np.float64), where=chunk.where)
 
     kept = np.ones(len(chunk), bool)
     if layout.op is not None:

@@ -50,7 +50,7 @@ class CsvParser:
         data = run.data
         if b'"' in data:
             last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
-            if self.quoting.delimiter + b' "' in data or any(self.quoting.open_quotes(last_line)):
+            if self._has_padded_quotes(data) or any(self.quoting.open_quotes(last_line)):
                 return None
         chunk = Chunk({}, locate(self.source, "line", range(run.line, run.line + run.count)))
         numeric = self.layout.numeric
@@ -66,6 +66,14 @@ class CsvParser:
                 if any(_is_blank(self.quoting.cells(lines[row])) for row in np.flatnonzero(maybe_blank)):
                     return None
         return chunk
+
+    def _has_padded_quotes(self, data: bytes) -> bool:
+        """PyArrow takes a quote after ``, `` as an ordinary character."""
+        if b" " not in data:
+            return False
+        codes = np.frombuffer(data, np.uint8)
+        starts = np.flatnonzero((codes[2:] == ord('"')) & (codes[1:-1] == ord(" ")))
+        return bool(np.isin(codes[starts], [*self.quoting.delimiter, ord(" ")]).any())
 
     def _ids_of(self, chunk: Chunk) -> dict[str, pa.Array]:
         return {} if self.layout.id is None else {self.layout.id: chunk.columns[self.layout.id]}

@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ def excel_chunks(file: Path | bytes, layout: Layout, source: str, sheet: str | N
         rows = np.flatnonzero(np.logical_or.reduce([matches(column, r"\S") for column in body.columns]))
         columns = {}
         for name, index in positions.items():
-            options: dict[str, Any] = {"skip_rows": header + 1, "use_columns": [index]}
+            options: dict[str, Any] = {"skip_rows": header + 1, "use_columns": _only(index)}
             try:
                 column = (
                     _load(book, sheet, dtype_coercion="strict", **options)[0] if len(rows) else body[index]
@@ -49,6 +49,11 @@ def excel_chunks(file: Path | bytes, layout: Layout, source: str, sheet: str | N
         part = rows[start : start + chunk_rows(layout)]
         cells = {name: column.take(from_numpy(part)) for name, column in columns.items()}
         yield Chunk(cells, locate(f"{source}, sheet {sheet!r}", "row", part + header + 2))
+
+
+def _only(index: int) -> Callable[[Any], bool]:
+    """Picks a column by its place in the table, which need not start in column A."""
+    return lambda column: column.index == index
 
 
 def _load(book: Any, sheet: str, **options: Any) -> pa.RecordBatch:

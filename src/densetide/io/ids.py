@@ -39,11 +39,15 @@ def read_id_cells(cells: Cells) -> Ids:
     elif getattr(kind, "storage_type", kind) == pa.binary(16):
         raw = getattr(array, "storage", array).to_pylist()
         text = from_texts([str(uuid.UUID(bytes=cell)) if cell else "" for cell in raw])
+    elif kind == pa.large_binary() and not array.null_count and (ids := narrow_ids(array)) is not array:
+        return ids  # digits need no check that they are UTF-8
     else:
         text = cells.text()
     ids = narrow_ids(text)
     if ids is text:
-        cells.blame(np.flatnonzero(matches(text, r"^\s*$")), "is not an id")
+        bounds, data = text_buffers(text)
+        if (bounds[1:] == bounds[:-1]).any() or (data[bounds[:-1]] <= ord(" ")).any():  # spares the regex
+            cells.blame(np.flatnonzero(matches(text, r"^\s*$")), "is not an id")
     return ids
 
 

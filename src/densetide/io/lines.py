@@ -1,7 +1,7 @@
 """Cutting text into runs of whole records, and finding the place again after a restart."""
 
-import hashlib
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +12,7 @@ from densetide.io.limits import MAX_LINE_BYTES
 
 TOO_LONG = f"the line is longer than {MAX_LINE_BYTES >> 20} MB"
 _HEAD_BYTES = 1 << 16
+_RECENT_BYTES = 256
 _QUOTE_PATIENCE = 0.5  # seconds that a pipe may hold rows back behind an open quote
 
 
@@ -35,7 +36,10 @@ class Lines:
         self.ended = False
         self.offset = 0
         self.line = 1
-        self._tail = 0
+        self.repeats_line = False  # the first line to come was half written when last read
+        self._tail = 0  # the length of a last line that was read without its newline
+        self._recent = b""
+        self._dropping = False
 
     def fill(self) -> None:
         piece = next(self._pieces, None)
@@ -47,15 +51,20 @@ class Lines:
 
     def drop(self, size: int) -> None:
         self.line += self.pending.count(b"\n", 0, size)
-        self.offset += size
-        self.pending = self.pending[size:]
+        self._skip(size)
 
     def position(self) -> dict[str, Any]:
-        head = self._fingerprint(self.offset + self._tail)
-        return {"offset": self.offset, "line": self.line, "tail": self._tail, "head": head}
+        return {
+            "offset": self.offset,
+            "line": self.line,
+            "tail": self._tail,
+            "dropping": self._dropping,
+            "head": self._fingerprint(self.offset + self._tail),
+            "recent": zlib.crc32(self._recent),
+        }
 
-    def _fingerprint(self, size: int) -> str:
-        return hashlib.sha256(self._head[:size]).hexdigest()[:32]
+    def _fingerprint(self, size: int) -> int:
+        return zlib.crc32(self._head[:size])
 
     def reach(self, position: dict[str, Any]) -> bool:
         """Whether this is the text that ``position`` was taken in. If not, this object is spent."""
@@ -70,17 +79,22 @@ class Lines:
         if self.offset + len(self.pending) < size:
             return False
         self._skip(max(0, position["offset"] - self.offset))
-        self.line = max(self.line, position["line"])
+        if self.offset == position["offset"] and zlib.crc32(self._recent) != position["recent"]:
+            return False
+        self.line, self._dropping = max(self.line, position["line"]), position["dropping"]
         if position["tail"] and self.offset == position["offset"]:
             after = self.pending[position["tail"] :][:1]
             if not after:
                 self._tail, self.pending = position["tail"], b""
-            elif after in b"\r\n":  # otherwise the line was half written, and is read again whole
+            elif after in b"\r\n":
                 self.drop(position["tail"])
+            else:
+                self.repeats_line = bool(self.pending[: position["tail"]].strip())
         return True
 
     def _skip(self, size: int) -> None:
         if size > 0:
+            self._recent = (self._recent + self.pending[max(0, size - _RECENT_BYTES) : size])[-_RECENT_BYTES:]
             self.offset += size
             self.pending = self.pending[size:]
 
@@ -89,7 +103,7 @@ class Lines:
         held_since = None
         while self.pending or not self.ended:
             first_end = self.pending.find(b"\n")
-            if (first_end if first_end >= 0 else len(self.pending)) > MAX_LINE_BYTES:
+            if self._dropping or (first_end if first_end >= 0 else len(self.pending)) > MAX_LINE_BYTES:
                 yield from self._drop_long_line()
                 continue
             data = self.pending[: self.pending.rfind(b"\n") + 1]
@@ -114,11 +128,12 @@ class Lines:
                 self.fill()
 
     def _drop_long_line(self) -> Iterator[Run]:
-        before = self.position()
-        yield Run(b"", self.line, 1, before, too_long=True)  # first, so that a refusal does not wait
+        if not self._dropping:  # report it first, so that a refusal does not wait for its end
+            self._dropping = True
+            yield Run(b"", self.line, 1, self.position(), too_long=True)
         while b"\n" not in self.pending and not self.ended:
             self._skip(len(self.pending))
             self.fill()
-            yield Run(b"", self.line, 0, before)
+            yield Run(b"", self.line, 0, self.position())
+        self._dropping = b"\n" not in self.pending
         self.drop(self.pending.find(b"\n") + 1 or len(self.pending))
-        yield Run(b"", self.line, 0, self.position())

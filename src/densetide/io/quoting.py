@@ -36,6 +36,9 @@ class Quoting:
                 yield cell.start(), -1 if cell[1] else None
 
     def whole_records(self, data: bytes) -> int:
+        last_quote = data.rfind(b'"')
+        if last_quote > 0 and data[last_quote - 1] not in self.delimiter + b'"\n':
+            return len(data)  # whatever came before, such a quote leaves no cell open
         record = previous_end = 0
         for start, end in self.open_quotes(data):
             record = data.rfind(b"\n", previous_end, start) + 1 or record

@@ -66,7 +66,7 @@ def _listed_ids(source: Source, layout: Layout, form: str | None) -> Iterator[Ch
 
 
 def _gather(sources: Iterable[Iterable[Chunk]], layout: Layout, dialect: Dialect) -> Rows:
-    parts = []
+    parts: list[Rows] = []
     for source in sources:
         habits = first_habits(dialect)
         waiting = {}  # chunks that a later row may settle

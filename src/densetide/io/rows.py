@@ -3,14 +3,14 @@
 import codecs
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from densetide.io.arrays import from_numpy
+from densetide.io.arrays import allocate, from_numpy
 
-Ids = np.ndarray | pa.LargeStringArray
+Ids: TypeAlias = np.ndarray | pa.LargeStringArray
 Where = Callable[[int], str]
 
 
@@ -119,7 +119,7 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
         part = int(np.searchsorted(starts, row, side="right")) - 1
         return wheres[part](int(row - starts[part]))
 
-    def joined(field: str, join: Callable[[list[Any]], Any] = np.concatenate) -> Any:
+    def joined(field: str, join: Callable[[list[Any]], Any] = _concatenate) -> Any:
         values = [getattr(part, field) for part in parts]
         return None if values[0] is None else join(values)
 
@@ -131,7 +131,7 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
 
 def _join_ids(parts: list[Ids]) -> Ids:
     if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts)
+        return _concatenate(parts)
     arrays = [from_numpy(part) if isinstance(part, np.ndarray) else part for part in parts]
     return pa.concat_arrays([array.cast(pa.large_string()) for array in arrays])
 
@@ -144,4 +144,8 @@ def _join_times(parts: list[np.ndarray], wheres: list[Where]) -> np.ndarray:
                     place = wheres[index](int(given[0]))
                     raise ValueError(f"{place}: the time is a plain number, but other rows hold dates")
                 parts[index] = np.full(len(part), "NaT", "datetime64[us]")
-    return np.concatenate(parts)
+    return _concatenate(parts)
+
+
+def _concatenate(parts: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate(parts, out=allocate((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype))

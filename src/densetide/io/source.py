@@ -35,7 +35,7 @@ class Source:
             # A thread left waiting in a buffered read would hold a lock that Python needs at exit.
             return _pump(lambda: getattr(stream, "raw", stream).read)
         if self.is_pipe:
-            return _pump(lambda: Path(self.path).open("rb", buffering=0).read)  # noqa: SIM115
+            return _pump(lambda: Path(self.path).open("rb", buffering=0).read)
         return self._file()
 
     def text(self) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """Chunks from CSV or JSON Lines, in a file or on a pipe."""
 
 import codecs
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,7 +15,7 @@ from densetide.io.lines import TOO_LONG, Lines, Run
 from densetide.io.rows import Layout
 from densetide.io.source import Source
 
-_WORKERS = 4
+_WORKERS = min(4, os.cpu_count() or 1)
 
 
 def text_chunks(source: Source, layout: Layout, form: str | None, resume: dict[str, Any]) -> Iterator[Chunk]:
@@ -27,6 +28,8 @@ def text_chunks(source: Source, layout: Layout, form: str | None, resume: dict[s
         resume.clear()
         yield from text_chunks(source, layout, form, resume)
         return
+    if lines.repeats_line:
+        resume["rows"] -= 1
     yield from parse_runs(lines, parser, layout, ahead=not source.is_pipe)
 
 
@@ -74,10 +77,14 @@ def _map_ahead(parse: Callable[[Run], Chunk], runs: Iterator[Run]) -> Iterator[C
     pool = ThreadPoolExecutor(_WORKERS)
     parsing: deque[Future[Chunk]] = deque()
     try:
-        for run in runs:
-            parsing.append(pool.submit(parse, run))
-            if len(parsing) > _WORKERS:
-                yield parsing.popleft().result()
+        try:
+            for run in runs:
+                parsing.append(pool.submit(parse, run))
+                if len(parsing) > _WORKERS:
+                    yield parsing.popleft().result()
+        except ValueError:  # the rows before damaged bytes still count
+            yield from (future.result() for future in parsing)
+            raise
         while parsing:
             yield parsing.popleft().result()
     finally:
