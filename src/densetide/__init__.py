@@ -1,0 +1,31 @@
+"""Density clusters that keep up with changing data."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from densetide.core.events import Event as Event
+    from densetide.estimators.exact import IncrementalDBSCAN as IncrementalDBSCAN
+    from densetide.estimators.loading import load as load
+    from densetide.exact.changes import Changes as Changes
+
+# Names load on first use, so that the command line never pays a second for scikit-learn.
+_HOMES = {
+    "Changes": "exact.changes",
+    "Event": "core.events",
+    "IncrementalDBSCAN": "estimators.exact",
+    "load": "estimators.loading",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("densetide")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'densetide' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"densetide.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

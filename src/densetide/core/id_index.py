@@ -1,0 +1,104 @@
+"""Find a row by its id."""
+
+import numpy as np
+
+from densetide.core.ids import Ids
+from densetide.runtime.jit import helper, kernel
+
+ABSENT = -1
+
+_Column = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+class IdIndex:
+    """The ids of rows that are only ever appended, in a hash table that holds each id's latest row."""
+
+    def __init__(self, is_text: bool, capacity: int) -> None:
+        self._room = Ids.of_integers(np.empty(capacity, np.int64))
+        if is_text:
+            self._room.offsets = np.zeros(capacity + 1, np.int64)
+        self._table = np.zeros(max(32, 1 << (capacity + capacity // 4).bit_length()), np.int32)
+        self._count = 0
+        self.is_text = is_text
+
+    def first(self, count: int) -> Ids:
+        """The ids of the first rows, as a view."""
+        room = self._room
+        if not self.is_text:
+            return Ids.of_integers(room.keys[:count])
+        return Ids(room.keys[:count], room.offsets[: count + 1], room.text[: room.offsets[count]])
+
+    def take(self, rows: np.ndarray) -> Ids:
+        return self._room.take(rows)
+
+    def append(self, ids: Ids) -> int:
+        """Add ids of this index's kind; return how many of them it held already."""
+        room, start, stop = self._room, self._count, self._count + len(ids)
+        room.keys[start:stop] = ids.keys
+        if self.is_text and len(ids):
+            used = room.offsets[start]
+            if used + len(ids.text) > len(room.text):
+                room.text = np.concatenate([room.text[:used], np.empty(used + 2 * len(ids.text), np.uint8)])
+            room.text[used : used + len(ids.text)] = ids.text
+            room.offsets[start : stop + 1] = ids.offsets + used
+        self._count = stop
+        return _enter_rows(self._table, (room.keys, room.offsets, room.text), start, stop)
+
+    def find(self, ids: Ids) -> np.ndarray:
+        """The latest row of each id, or ABSENT."""
+        if ids.is_text and not self.is_text:
+            integers, valid = ids.as_integers()
+            return np.where(valid, self.find(integers), ABSENT)
+        room, rows, ids = self._room, np.empty(len(ids), np.int64), ids.as_text() if self.is_text else ids
+        _find_rows(self._table, (room.keys, room.offsets, room.text), (ids.keys, ids.offsets, ids.text), rows)
+        return rows
+
+
+def last_rows(ids: Ids) -> np.ndarray | None:
+    """For each row, the last row that has its id; None when no id is repeated."""
+    if len(ids) < 2 or (not ids.is_text and (ids.keys[1:] > ids.keys[:-1]).all()):
+        return None
+    index = IdIndex(ids.is_text, len(ids))
+    return index.find(ids) if index.append(ids) else None
+
+
+@helper
+def _cell_of(table: np.ndarray, held: _Column, ids: _Column, row: int) -> int:
+    """The cell that holds an id's row plus one, or the empty cell where it belongs.
+
+    Sixteen consecutive integers share a cache line, and a collision moves on to the next line.
+    """
+    keys, offsets, text = ids
+    mixed = (keys[row] >> 4) * -0x61C8864680B583EB
+    mixed = (mixed ^ mixed >> 32) * -0x61C8864680B583EB >> 32
+    cell = (mixed & ~15 | (mixed + keys[row]) & 15) & (len(table) - 1)
+    while table[cell]:
+        other = table[cell] - 1
+        if held[0][other] == keys[row] and (len(offsets) == 0 or _same_text(held, other, offsets, text, row)):
+            break
+        cell = (cell + 17) & (len(table) - 1)
+    return cell
+
+
+@helper
+def _same_text(held: _Column, other: int, offsets: np.ndarray, text: np.ndarray, row: int) -> bool:
+    start, length = held[1][other], offsets[row + 1] - offsets[row]
+    same = held[1][other + 1] - start == length
+    for at in range(length if same else 0):
+        same &= held[2][start + at] == text[offsets[row] + at]
+    return same
+
+
+@kernel
+def _enter_rows(table: np.ndarray, held: _Column, start: int, stop: int) -> int:
+    known = 0
+    for row in range(start, stop):
+        cell = _cell_of(table, held, held, row)
+        known, table[cell] = known + (table[cell] != 0), row + 1
+    return known
+
+
+@kernel
+def _find_rows(table: np.ndarray, held: _Column, ids: _Column, rows: np.ndarray) -> None:
+    for row in range(len(rows)):
+        rows[row] = table[_cell_of(table, held, ids, row)] - 1

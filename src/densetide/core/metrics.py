@@ -1,0 +1,167 @@
+"""Each metric is a projection of the user's coordinates, followed by one of three norms."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from densetide.core.errors import RowError
+from densetide.core.sphere import EARTH_RADIUS, locate_places, name_places, normalise_rows
+from densetide.core.units import metres, positive, spell_metres
+from densetide.index.distance import MAXIMUM, SQUARES, SUM, Ball
+from densetide.runtime.jit import kernel
+from densetide.runtime.threads import run
+
+METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
+LARGEST = 1e150  # sums of squares stay finite below this
+MAX_COLUMNS = 65_536
+
+
+def check_metric(metric: Any, known: tuple[str, ...] = METRICS) -> str:
+    if not isinstance(metric, str) or metric not in known:
+        raise ValueError(f"metric must be one of {', '.join(known)}, not {metric!r}")
+    return metric
+
+
+def ball_of(norm: int, radius: float) -> Ball:
+    """The limit for squares is the last one whose root is still within the radius."""
+    if norm != SQUARES:
+        return Ball(norm, radius)
+    limit = radius * radius
+    while math.sqrt(larger := math.nextafter(limit, math.inf)) <= radius:
+        limit = larger
+    return Ball(norm, limit)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Where distances are measured. Rows become ``(row - shift) / spread``, then the metric applies."""
+
+    metric: str
+    shift: np.ndarray | None = None
+    spread: np.ndarray | None = None
+    whitening: np.ndarray | None = None  # for the Mahalanobis metric
+
+    @property
+    def norm(self) -> int:
+        return {"manhattan": SUM, "chebyshev": MAXIMUM}.get(self.metric, SQUARES)
+
+    def radius(self, eps: Any) -> float:
+        """The user's eps, as a length between projected points."""
+        if self.metric == "haversine":
+            angle = metres(eps) / EARTH_RADIUS
+            return 2 * math.sin(angle / 2) if angle < math.pi else 3.0
+        if isinstance(eps, str):
+            raise ValueError(f"eps must be a number, not {eps!r}; only the haversine metric takes a unit")
+        if not 1 / LARGEST <= positive(eps, "eps") <= LARGEST:
+            raise ValueError(f"eps must lie between {1 / LARGEST:g} and {LARGEST:g}, not {eps!r}")
+        if self.metric == "cosine":  # widened by the rounding in unit vectors, so that true ties count
+            return math.sqrt(2 * float(eps)) * (1 + 2.0**-48)
+        return float(eps)
+
+    def eps(self, radius: float) -> float | str:
+        """A length between projected points as a user would give it, to three digits."""
+        if self.metric == "haversine":
+            return spell_metres(2 * EARTH_RADIUS * math.asin(min(radius / 2, 1)))
+        return float(f"{radius * radius / 2 if self.metric == 'cosine' else radius:.3g}")
+
+    def scaled_like(self, coordinates: np.ndarray, scale: str) -> "Space":
+        """Fix each column's scale from these rows. A constant column is shifted but not stretched."""
+        if scale not in ("standard", "minmax"):
+            raise ValueError(f"scale must be standard or minmax, not {scale!r}")
+        if self.metric == "haversine":
+            raise ValueError("latitude and longitude cannot be scaled")
+        low, width = coordinates.min(axis=0), np.ptp(coordinates, axis=0)
+        shift, spread = (
+            (low, width) if scale == "minmax" else (coordinates.mean(axis=0), coordinates.std(axis=0))
+        )
+        return replace(self, shift=shift, spread=np.where((width > 0) & (spread > 0), spread, 1.0))
+
+    def check(self, coordinates: np.ndarray, names: list[str] | None = None) -> None:
+        """Refuse the first value that this metric cannot take."""
+        width = coordinates.shape[1]
+        if not 0 < width <= MAX_COLUMNS:
+            raise ValueError(f"rows must have 1 to {MAX_COLUMNS:,} columns, not {width:,}")
+        if self.metric == "haversine" and width != 2:
+            raise ValueError(f"the haversine metric takes two columns, latitude and longitude, not {width}")
+        bounds = (90.0, 360.0) if self.metric == "haversine" else (LARGEST, LARGEST)
+        row, axis = divmod(_first_beyond(coordinates.reshape(-1), *bounds), width)
+        if row >= 0:
+            raise RowError(
+                row, f"column {repr(names[axis]) if names else axis} {self._fault(coordinates[row], axis)}"
+            )
+        if self.metric == "cosine" and not (directed := self._scaled(coordinates).any(axis=1)).all():
+            raise RowError(
+                int(directed.argmin()), "every column is 0, so the row has no direction for cosine"
+            )
+
+    def _fault(self, row: np.ndarray, axis: int) -> str:
+        if not math.isfinite(row[axis]):
+            return "is NaN or missing" if math.isnan(row[axis]) else "is infinite (inf)"
+        if self.metric != "haversine":
+            return f"is {row[axis]:g}, beyond the limit of {LARGEST:g}"
+        if axis == 0:
+            return (
+                f"is {row[0]:g}, but a latitude lies between -90 and 90; are latitude and longitude swapped?"
+            )
+        return f"is {row[1]:g}, which is not a longitude in degrees"
+
+    def _scaled(self, coordinates: np.ndarray) -> np.ndarray:
+        if self.shift is None:
+            return coordinates
+        return np.clip((coordinates - self.shift) / self.spread, -LARGEST, LARGEST)
+
+    def project(self, coordinates: np.ndarray, threads: int = 1) -> np.ndarray:
+        """Checked coordinates as points. A row's point never depends on the rows beside it."""
+        coordinates, count = self._scaled(coordinates), len(coordinates)
+        if self.metric == "haversine":
+            points = np.empty((count, 3))
+            run(locate_places, count, coordinates, points, threads=threads, chunk=8192)
+        elif self.metric == "cosine":
+            points = np.empty_like(coordinates)
+            run(normalise_rows, count, coordinates, points, threads=threads, chunk=1024)
+        elif self.whitening is not None:
+            points = np.zeros_like(coordinates)
+            run(_whiten_rows, count, coordinates, self.whitening, points, threads=threads, chunk=1024)
+        else:
+            points = coordinates
+        return points
+
+    def unproject(self, points: np.ndarray) -> np.ndarray:
+        """Points, such as centres, in the user's coordinates. Cosine keeps only the direction."""
+        if self.metric == "haversine":
+            return name_places(points)
+        if self.whitening is not None:
+            points = points @ np.linalg.inv(self.whitening)
+        return points if self.shift is None else points * self.spread + self.shift
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a state file must hold to make this space again."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    @classmethod
+    def from_arrays(cls, metric: str, arrays: dict[str, np.ndarray]) -> "Space":
+        return cls(metric, arrays.get("shift"), arrays.get("spread"), arrays.get("whitening"))
+
+
+@kernel
+def _first_beyond(values: np.ndarray, even: float, odd: float) -> int:
+    """The first value whose size passes the bound for its even or odd position, or -1."""
+    within = 0
+    for at in range(len(values)):  # counted first, as a loop with no exit is vectorised
+        within += abs(values[at]) <= (odd if at & 1 else even)
+    for at in range(len(values) if within < len(values) else 0):
+        if not abs(values[at]) <= (odd if at & 1 else even):
+            return at
+    return -1
+
+
+@kernel
+def _whiten_rows(rows: np.ndarray, whitening: np.ndarray, points: np.ndarray, start: int, stop: int) -> None:
+    """A matrix product whose rounding, unlike BLAS's, does not depend on the number of rows."""
+    for row in range(start, stop):
+        for inner in range(len(whitening)):
+            value = rows[row, inner]
+            for axis in range(len(whitening)):
+                points[row, axis] += value * whitening[inner, axis]

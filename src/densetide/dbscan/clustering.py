@@ -1,0 +1,80 @@
+"""DBSCAN from scratch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from densetide.dbscan.borders import find_nearest_cores, probe_all
+from densetide.dbscan.cores import Density, find_cores
+from densetide.dbscan.linking import Forest, empty_forest, find_root, group_cores, link_cores
+from densetide.index.distance import LEAF, Ball
+from densetide.index.tree import NONE, Tree
+from densetide.runtime.jit import kernel
+from densetide.runtime.primitives import lanes
+from densetide.runtime.threads import run
+
+NOISE = -1
+
+
+class Clustering(NamedTuple):
+    labels: np.ndarray  # int32 by row: clusters are numbered by their first core row
+    is_core: np.ndarray
+    n_clusters: int
+
+
+def cluster(tree: Tree, density: Density, n_rows: int, threads: int, link: Ball | None = None) -> Clustering:
+    """Cluster the rows of a freshly packed tree, and leave its core rows marked.
+
+    Core rows are joined within ``link``, which is the density's own ball unless given. Memory is a
+    few integers a row, however many neighbours they have.
+    """
+    probes = probe_all(tree)
+    leaves, verdicts = len(probes), np.empty_like(probes)
+    run(find_cores, leaves, tree, density, probes, verdicts, threads=threads)
+    tree.leaves["marked"][:leaves], probes[:, 1] = verdicts.T
+
+    forest, link = empty_forest(tree), link or density.ball
+    run(group_cores, leaves, tree, link, forest, threads=threads, chunk=128)
+    run(link_cores, leaves, tree, link, forest, threads=threads)
+
+    nearest = forest.members.view(np.int32)  # done with, and the right size
+    run(find_nearest_cores, leaves, tree, density.ball, tree, probes, nearest, threads=threads)
+    result = Clustering(np.empty(n_rows, np.int32), np.empty(n_rows, np.bool_), 0)
+    run(_label_rows, leaves, tree, forest, probes, nearest, result, threads=threads, chunk=256)
+    return result._replace(n_clusters=_number_clusters(result, np.zeros(leaves * LEAF, np.int32)))
+
+
+@kernel
+def _label_rows(
+    tree: Tree,
+    forest: Forest,
+    borders: np.ndarray,
+    nearest: np.ndarray,
+    result: Clustering,
+    start: int,
+    stop: int,
+) -> None:
+    """Label each row with the root slot of its cluster, doubled, plus one if the row is core."""
+    for leaf in range(start, stop):
+        record = tree.leaves[leaf]
+        for lane in lanes(record.used):
+            slot, label = leaf * LEAF + lane, 2 * NOISE
+            if record.marked >> lane & 1:
+                label = 2 * find_root(forest.parents, slot) + 1
+            elif borders[leaf, 1] >> lane & 1 and nearest[slot] != NONE:
+                label = 2 * find_root(forest.parents, nearest[slot])
+            result.labels[tree.rows[slot]] = label
+
+
+@kernel
+def _number_clusters(result: Clustering, numbers: np.ndarray) -> int:
+    count = 0
+    for row in range(len(result.labels)):
+        label = result.labels[row]
+        result.is_core[row] = label & 1
+        if label & 1 and not numbers[label >> 1]:
+            numbers[label >> 1] = count = count + 1
+    for row in range(len(result.labels)):
+        root = result.labels[row] >> 1
+        result.labels[row] = NOISE if root == NOISE else numbers[root] - 1
+    return count

@@ -1,0 +1,168 @@
+"""Pass 2: join neighbouring core rows into clusters, with a union-find that threads share.
+
+The cores of a leaf are first joined into *groups*. Two leaves then need one close pair for each pair
+of groups not yet joined, and a subtree that is known to be joined already is skipped whole.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from densetide.index.distance import FANOUT, LEAF, Ball, is_tight, rows_near, rows_near_box
+from densetide.index.search import WALK, box_around, open_node, pop, start_beside
+from densetide.index.tree import NONE, Tree, box_of, holds_leaf
+from densetide.runtime.jit import helper, kernel
+from densetide.runtime.primitives import column, first_lane, lanes, scratch, swap_if
+
+_NO_CORES = -2
+
+
+class Forest(NamedTuple):
+    """Other threads may read these late. That only costs them a test, as sets never come apart."""
+
+    parents: np.ndarray  # by slot; a root is the lowest slot of its set
+    leaders: np.ndarray  # by leaf: one lane for each group
+    members: np.ndarray  # by a leader's slot: the lanes of its group
+    witnesses: np.ndarray  # by node: a slot joined to every core below it, NONE or _NO_CORES
+
+
+def empty_forest(tree: Tree) -> Forest:
+    leaves = int(tree.head[0]["leaves"])
+    return Forest(
+        np.empty(leaves * LEAF, np.int32),
+        np.empty(leaves, np.int64),
+        np.empty(leaves * LEAF, np.uint32),
+        np.full(int(tree.head[0]["nodes"]), NONE, np.int32),
+    )
+
+
+@helper
+def find_root(parents: np.ndarray, slot: int) -> int:
+    while parents[slot] != slot:
+        parent = parents[slot]
+        above = parents[parent]
+        if above != parent:
+            parents[slot] = above
+        slot = above
+    return slot
+
+
+@helper
+def _unite(parents: np.ndarray, first: int, second: int) -> int:
+    while True:
+        first, second = find_root(parents, first), find_root(parents, second)
+        lower, higher = min(first, second), max(first, second)
+        if lower == higher or swap_if(parents, higher, higher, lower):
+            return lower
+
+
+@kernel
+def group_cores(tree: Tree, ball: Ball, forest: Forest, start: int, stop: int) -> None:
+    """Join the marked rows within each leaf."""
+    for leaf in range(start, stop):
+        block, left = tree.points[leaf], tree.leaves[leaf].marked
+        low, high = box_of(tree, tree.leaves[leaf].entry)
+        tight, leaders = is_tight(low, high, ball), 0
+        while left:
+            leader = first_lane(left)
+            group = frontier = left if tight else 1 << leader
+            left &= ~group
+            while frontier and left:
+                reached = rows_near(block, left, column(block, first_lane(frontier)), ball)
+                frontier, group, left = frontier & (frontier - 1) | reached, group | reached, left & ~reached
+            for lane in lanes(group):
+                forest.parents[leaf * LEAF + lane] = leaf * LEAF + leader
+            forest.members[leaf * LEAF + leader], leaders = group, leaders | 1 << leader
+        forest.leaders[leaf] = leaders
+
+
+@kernel
+def link_cores(tree: Tree, ball: Ball, forest: Forest, start: int, stop: int) -> None:
+    """Join the groups of each leaf to those of the leaves before it."""
+    walk = scratch(WALK, np.int32)
+    for leaf in range(start, stop):
+        block, cores = tree.points[leaf], tree.leaves[leaf].marked
+        if not cores:
+            continue
+        box = box_around(block, cores, box_of(tree, tree.leaves[leaf].entry))
+        start_beside(tree, walk, leaf, box, ball, True)
+        while walk[0]:
+            entry = pop(walk)
+            child, is_leaf = tree.children[entry], holds_leaf(tree, entry)
+            witness = _witness(forest, child, is_leaf) if is_leaf else _find_witness(tree, forest, child)
+            if witness == _NO_CORES or (witness != NONE and _joined(forest, leaf, witness) == cores):
+                continue
+            low, high = box_of(tree, entry)
+            near = rows_near_box(block, cores, low, high, ball)
+            if near and is_leaf:
+                _link_leaves(tree, ball, forest, leaf, near, child)
+            elif near:
+                open_node(tree, walk, child, -1, box_around(block, near, box), ball)
+
+
+@helper
+def _joined(forest: Forest, leaf: int, slot: int) -> int:
+    """The cores of a leaf that are known to be in one set with a slot."""
+    root, joined = find_root(forest.parents, slot), 0
+    for leader in lanes(forest.leaders[leaf]):
+        if find_root(forest.parents, leaf * LEAF + leader) == root:
+            joined |= forest.members[leaf * LEAF + leader]
+    return joined
+
+
+@helper
+def _link_leaves(tree: Tree, ball: Ball, forest: Forest, leaf: int, near: int, other: int) -> None:
+    for leader in lanes(forest.leaders[leaf]):
+        slot = leaf * LEAF + leader
+        rows = near & forest.members[slot]
+        if not rows:
+            continue
+        apart = tree.leaves[other].marked
+        if rows & (rows - 1):  # for one row, the test below is cheaper than finding what to skip
+            apart &= ~_joined(forest, other, slot)
+        for lane in lanes(rows):
+            if not apart:
+                break
+            hits = rows_near(tree.points[other], apart, column(tree.points[leaf], lane), ball)
+            if hits:
+                for hit in lanes(hits):
+                    _unite(forest.parents, slot, other * LEAF + hit)
+                apart &= ~_joined(forest, other, slot)
+                _coalesce(forest, leaf, leader)
+
+
+@helper
+def _coalesce(forest: Forest, leaf: int, leader: int) -> None:
+    """Fold into one group the groups of a leaf that have become one set."""
+    if forest.leaders[leaf] >> leader & 1:
+        group = _joined(forest, leaf, leaf * LEAF + leader)
+        forest.members[leaf * LEAF + leader] = group
+        forest.leaders[leaf] = forest.leaders[leaf] & ~group | 1 << leader
+
+
+@helper
+def _witness(forest: Forest, child: int, is_leaf: bool) -> int:
+    if not is_leaf:
+        return forest.witnesses[child]
+    leaders = forest.leaders[child]
+    if leaders & (leaders - 1):
+        return NONE
+    return child * LEAF + first_lane(leaders) if leaders else _NO_CORES
+
+
+@helper
+def _find_witness(tree: Tree, forest: Forest, node: int) -> int:
+    """A node has a witness once all its children have, and theirs are joined."""
+    if forest.witnesses[node] == NONE:
+        common = _NO_CORES
+        for lane in lanes(tree.nodes[node].used):
+            witness = _witness(forest, tree.children[node * FANOUT + lane], tree.nodes[node].level == 0)
+            if witness == NONE:
+                return NONE
+            if witness != _NO_CORES:
+                root = find_root(forest.parents, witness)
+                if common not in (_NO_CORES, root):
+                    return NONE
+                common = root
+        forest.witnesses[node] = common
+    return forest.witnesses[node]

@@ -1,0 +1,128 @@
+"""What the two estimators share."""
+
+import os
+import threading
+import weakref
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.exceptions import NotFittedError
+
+from densetide.core.events import Events
+from densetide.core.state import State, save_state
+from densetide.core.table import Table
+from densetide.estimators.inputs import read_coordinates
+
+# Kept outside the estimators, whose attributes scikit-learn compares, copies and pickles.
+_LOCKS: "weakref.WeakKeyDictionary[Clusterer, threading.RLock]" = weakref.WeakKeyDictionary()
+
+
+class Clusterer(ClusterMixin, BaseEstimator):
+    """A thin cover over an engine, which is made by the first call that brings rows."""
+
+    _persistence: ClassVar[Any]  # the engine's module with ``to_state`` and ``from_state``
+    _fixed: ClassVar[tuple[str, ...]]  # parameters that cannot change while the model holds rows
+    _last_batch: ClassVar[tuple[str, ...]]  # attributes that describe the rows last fitted
+
+    _fitted_with: list[Any]
+
+    def _new_engine(self, columns: list[str] | None) -> Any:
+        raise NotImplementedError
+
+    @classmethod
+    def _parameters_of(cls, engine: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @property
+    def _lock(self) -> Any:
+        return _LOCKS.get(self) or _LOCKS.setdefault(self, threading.RLock())
+
+    def _engine_and_rows(self, X: Any, afresh: bool = False) -> tuple[Any, np.ndarray]:
+        """The engine for these rows. A new one is kept only by ``_keep``, after the call succeeds."""
+        engine = None if afresh else vars(self).get("_engine")
+        coordinates, names = (
+            (np.empty((0, 0)), None) if X is None else read_coordinates(X, engine and engine.columns)
+        )
+        if afresh and not len(coordinates):
+            raise ValueError("fit needs at least 1 row, but found 0 sample(s)")
+        if engine is None or not engine.width:
+            return self._new_engine(names), coordinates
+        if self._settings() != self._fitted_with:
+            raise ValueError(
+                "the parameters were changed after rows were added; call fit to start afresh with them"
+            )
+        if len(coordinates) and coordinates.shape[1] != engine.width:
+            raise ValueError(
+                f"X has {coordinates.shape[1]} features, but {type(self).__name__} is expecting {engine.width} features as input"
+            )
+        return engine, coordinates
+
+    def _keep(self, engine: Any, **described: np.ndarray) -> Self:
+        vars(self).update(described, _engine=engine, _fitted_with=self._settings())
+        return self
+
+    def _settings(self) -> list[Any]:
+        return [getattr(self, name) for name in self._fixed]
+
+    def _fitted(self) -> Any:
+        if "_engine" not in vars(self):
+            raise NotFittedError(f"this {type(self).__name__} has no rows yet; call fit or partial_fit first")
+        return self._engine
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_engine" in vars(self)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted().width
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._fitted().columns:
+            raise AttributeError("feature_names_in_")
+        return np.array(self._engine.columns, object)
+
+    @property
+    def n_clusters_(self) -> int:
+        """How many clusters there are now."""
+        return len(self._fitted().cluster_sizes()[0])
+
+    @property
+    def clusters_(self) -> Table:
+        """A row for each cluster: its id, size or weight, when it was born, its centre and its extent."""
+        return self._fitted().clusters()
+
+    @property
+    def events_(self) -> Events:
+        """What the latest change did to the clusters."""
+        return self._fitted().events
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The cluster that each row falls in, or -1 for noise. The model learns nothing from them."""
+        self._fitted()
+        engine, coordinates = self._engine_and_rows(X)
+        return engine.predict(coordinates)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file that ``densetide.load`` and the command line can open."""
+        state = self._persistence.to_state(self._fitted())
+        state.arrays |= {f"last_{name}": vars(self)[name] for name in self._last_batch if name in vars(self)}
+        save_state(state, path)
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        engine = cls._persistence.from_state(state)
+        described = {
+            name: state.arrays[f"last_{name}"] for name in cls._last_batch if f"last_{name}" in state.arrays
+        }
+        return cls(**cls._parameters_of(engine))._keep(engine, **described)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"_engine": self._persistence.to_state(self._engine)} if "_engine" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_engine" in state:
+            self._engine: Any = self._persistence.from_state(state["_engine"])

@@ -1,0 +1,141 @@
+"""IncrementalDBSCAN."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from densetide.core.ids import read_ids
+from densetide.core.metrics import Space
+from densetide.core.table import Table
+from densetide.estimators.base import Clusterer
+from densetide.exact import persistence
+from densetide.exact.changes import Changes
+from densetide.exact.engine import ExactEngine
+from densetide.exact.settings import Settings
+from densetide.runtime.threads import count_threads
+
+
+class IncrementalDBSCAN(Clusterer):
+    """DBSCAN's exact clusters of a table that gains, corrects and loses rows.
+
+    A batch costs in proportion to what it changes, and clusters keep their ids from batch to batch.
+    Memory grows with the number of rows, never with their number of neighbours.
+
+    Parameters
+    ----------
+    eps : float or str
+        Rows this far apart, or closer, are neighbours. With ``haversine`` it needs a unit: ``"500m"``.
+    min_samples : int
+        A row is core when its neighbours, itself included, weigh this much. Each weighs 1 by default.
+    metric : {"euclidean", "manhattan", "chebyshev", "cosine", "haversine"}
+        ``haversine`` takes latitude and longitude, in degrees.
+    window : number or str, optional
+        Keep only the latest so many rows or, when ``times`` are given, so much time: ``"30d"``.
+    n_jobs : int
+        Threads to use; -1 is all cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    labels_, core_sample_indices_ : ndarray
+        For the rows of the last ``fit`` or ``partial_fit``, as they stood then. Noise is -1.
+    n_clusters_, clusters_, events_
+        The clusters now, and what the latest batch did to them.
+    """
+
+    _persistence = persistence
+    _fixed = ("eps", "min_samples", "metric", "window")
+    _last_batch = ("labels_", "core_sample_indices_")
+
+    def __init__(
+        self,
+        eps: Any = 0.5,
+        min_samples: int = 5,
+        metric: str = "euclidean",
+        window: Any = None,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+        self.metric = metric
+        self.window = window
+        self.n_jobs = n_jobs
+
+    def _new_engine(self, columns: list[str] | None) -> ExactEngine:
+        settings = Settings(self.eps, self.min_samples, Space(self.metric), self.window)
+        return ExactEngine(settings, columns=columns)
+
+    def _engine_and_rows(self, X: Any, afresh: bool = False) -> tuple[ExactEngine, np.ndarray]:
+        engine, coordinates = super()._engine_and_rows(X, afresh)
+        engine.threads = count_threads(self.n_jobs)
+        return engine, coordinates
+
+    @classmethod
+    def _parameters_of(cls, engine: ExactEngine) -> dict[str, Any]:
+        return engine.settings.facts()
+
+    def fit(
+        self, X: Any, y: None = None, sample_weight: Any = None, ids: Any = None, times: Any = None
+    ) -> Self:
+        """Forget everything and cluster ``X``, of shape (rows, columns). Cluster ids are 0..k-1."""
+        return self._fit(X, sample_weight, ids, times, afresh=True)
+
+    def partial_fit(
+        self, X: Any, y: None = None, sample_weight: Any = None, ids: Any = None, times: Any = None
+    ) -> Self:
+        """Add the rows of ``X``, and set ``labels_`` for them."""
+        return self._fit(X, sample_weight, ids, times, afresh=False)
+
+    def _fit(self, X: Any, weights: Any, ids: Any, times: Any, afresh: bool) -> Self:
+        with self._lock:
+            engine, coordinates = self._engine_and_rows(X, afresh)
+            if afresh and weights is not None and np.size(weights) and not np.any(weights):
+                raise ValueError("sample_weight must not be all zero")
+            labels, is_core = engine.label_batch(coordinates, ids, weights, times)
+            return self._keep(engine, labels_=labels, core_sample_indices_=np.flatnonzero(is_core))
+
+    def update(
+        self, X: Any = None, ids: Any = None, delete: Any = None, sample_weight: Any = None, times: Any = None
+    ) -> Changes:
+        """Apply one batch, all or nothing, and say what changed.
+
+        A new id inserts its row of ``X``, and a known id replaces it. Without ``ids``, rows are numbered
+        by arrival. The ids in ``delete`` are removed; unknown ones are counted and ignored.
+        """
+        return self._update(X, ids, delete, sample_weight, times, False)
+
+    def sync(self, X: Any, ids: Any, sample_weight: Any = None, times: Any = None) -> Changes:
+        """Make the model hold exactly this table: like ``update``, and ids that are absent are removed."""
+        if ids is None:
+            raise ValueError("sync needs ids, to tell which rows are the same as before")
+        return self._update(X, ids, None, sample_weight, times, True)
+
+    def _update(self, X: Any, *request: Any) -> Changes:
+        with self._lock:
+            engine, coordinates = self._engine_and_rows(X)
+            changes = engine.update(coordinates, *request)
+            self._keep(engine)
+            return changes
+
+    def merge(self, other: "IncrementalDBSCAN") -> Changes:
+        """Take in the rows of a model with the same settings and other row ids. ``other`` is untouched.
+
+        This model's clusters keep their ids; ``cluster_map`` on the result says what became of the other's.
+        """
+        if not isinstance(other, IncrementalDBSCAN):
+            raise TypeError(f"only another IncrementalDBSCAN can be merged, not {type(other).__name__}")
+        with self._lock:
+            engine, theirs = self._engine_and_rows(None)[0], other._engine_and_rows(None)[0]
+            changes = engine.merge(theirs)
+            self._keep(engine)
+            return changes
+
+    def assignments(self, ids: Any = None) -> Table:
+        """``ids``, ``labels`` and ``is_core`` of all rows, oldest first, or of those asked for, in that order.
+
+        An id that is not in the model has the label -2.
+        """
+        if ids is None:
+            ids, labels, is_core = self._fitted().standings()
+        else:
+            labels, is_core = self._fitted().standing_of(ids := read_ids(ids))
+        return Table({"ids": ids.to_numpy(), "labels": labels, "is_core": is_core})

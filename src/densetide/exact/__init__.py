@@ -1,0 +1,1 @@
+"""The exact engine: bulk incremental DBSCAN, with deletion."""

@@ -1,0 +1,273 @@
+"""The exact engine's front: one atomic batch at a time."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from densetide.core.clock import Clock, check_clock, read_times
+from densetide.core.events import Events
+from densetide.core.extents import measure_clusters
+from densetide.core.id_index import ABSENT
+from densetide.core.ids import Ids, read_ids
+from densetide.core.table import Table
+from densetide.core.weights import read_weights
+from densetide.dbscan.borders import nearest_cores
+from densetide.dbscan.clustering import NOISE, Clustering
+from densetide.exact.batch import Batch
+from densetide.exact.budget import TooCostlyError, affordable_rows
+from densetide.exact.changes import Changes
+from densetide.exact.incremental import apply_in_place
+from densetide.exact.ledger import GONE, undo_batch
+from densetide.exact.planning import Plan, plan_batch, without_repeats
+from densetide.exact.reclustering import apply_afresh
+from densetide.exact.settings import Settings
+from densetide.exact.store import NOTHING, Store
+
+
+class Counters(NamedTuple):
+    batches: int = 0  # those that changed something
+    next_cluster: int = 0
+    next_row: int = 0  # for rows that come without ids
+    clock: Clock | None = None
+    latest: float = -sys.float_info.max
+
+
+class Version(NamedTuple):
+    """A batch commits by one assignment of this, so an interrupt leaves the old version or the new."""
+
+    store: Store
+    counters: Counters
+    events: Events
+    undo_to: tuple[int, int] | None = (
+        None  # while the store is being changed: its rows before, all and living
+    )
+
+
+class ExactEngine:
+    """Exact DBSCAN of a changing table. Coordinates come as a C-ordered float64 array."""
+
+    def __init__(self, settings: Settings, threads: int = 1, columns: list[str] | None = None) -> None:
+        self.settings, self.threads, self.columns = settings, threads, columns
+        self.notes: dict[str, Any] = {}  # kept in the state for whoever drives the engine
+        self.version = Version(Store.restore(settings, NOTHING, threads), Counters(), Events())
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def reading(self) -> Iterator[Store]:
+        """The store, held against other threads."""
+        with self._lock:
+            yield self._sound_store()
+
+    def _sound_store(self) -> Store:
+        store, _, _, undo_to = self.version
+        if undo_to is not None:  # a batch was cut short
+            undo_batch(store.ledger)
+            store.count, store.living = undo_to
+            store = Store.restore(self.settings, store.snapshot(), self.threads)
+            self.version = self.version._replace(store=store, undo_to=None)
+        store.threads = self.threads
+        return store
+
+    @property
+    def width(self) -> int:
+        """The number of columns, or 0 before the first row."""
+        return self.version.store.coordinates.shape[1]
+
+    @property
+    def events(self) -> Events:
+        return self.version.events
+
+    def update(
+        self,
+        coordinates: np.ndarray | None = None,
+        ids: Any = None,
+        delete: Any = None,
+        weights: Any = None,
+        times: Any = None,
+        whole: bool = False,
+    ) -> Changes:
+        """Insert, correct and delete rows. With ``whole``, rows that are not sent are deleted."""
+        with self._lock:
+            batch, clock = self._check(coordinates, ids, weights, times)
+            batch = batch if ids is None else without_repeats(batch)
+            return self._apply(batch, None if delete is None else read_ids(delete, "delete"), whole, clock)
+
+    def label_batch(
+        self, coordinates: np.ndarray, ids: Any, weights: Any, times: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Add rows; return the label of each and whether it is core. A row too old for the window is noise."""
+        with self._lock:
+            batch, clock = self._check(coordinates, ids, weights, times)
+            counts = self._apply(batch if ids is None else without_repeats(batch), None, False, clock).counts
+            store = self.version.store
+            if counts.inserted + counts.corrected == len(batch):
+                rows = slice(store.count - len(batch), store.count)
+                return store.labels(rows), store.ledger.is_core[rows].copy()
+            labels, is_core = self.standing_of(batch.ids)
+            return np.maximum(labels, NOISE), is_core
+
+    def merge(self, other: "ExactEngine") -> Changes:
+        """Take in another model's rows. Its clusters stand in for the first step of the insertion."""
+        if differences := self.settings.differences(other.settings):
+            raise ValueError(
+                f"models with different settings cannot merge; these differ in {', '.join(differences)}"
+            )
+        with other.reading() as theirs:
+            (rows, known, their_ids, _), clock = theirs.snapshot(), other.version.counters.clock
+        if self.columns and other.columns and self.columns != other.columns:
+            raise ValueError(f"the models have different columns: {self.columns} and {other.columns}")
+        with self.reading() as store:
+            self._check_rows(rows.coordinates, clock)
+            if len(shared := np.flatnonzero(store.find(rows.ids) != ABSENT)):
+                example = rows.ids.take(shared[:1]).to_numpy().tolist()[0]
+                raise ValueError(
+                    f"{len(shared):,} row ids, such as {example!r}, are in both models; ids must not clash"
+                )
+            if clock == "rows" and rows.times is not None:  # they join the end of the line, in their order
+                order = np.argsort(rows.times)
+                rows, known = (
+                    rows.take(order),
+                    Clustering(known.labels[order], known.is_core[order], known.n_clusters),
+                )
+                rows.times = None
+            changes = self._apply(rows, None, False, clock, known)
+            self.columns = self.columns or other.columns
+            cores = np.flatnonzero(known.is_core)
+            now = self.standing_of(rows.ids.take(cores))
+            mapped = np.full(len(their_ids), NOISE)
+            mapped[known.labels[cores[now[1]]]] = now[0][now[1]]
+            changes.cluster_map = dict(zip(their_ids.tolist(), mapped.tolist(), strict=True))
+            return changes
+
+    def _check_rows(self, coordinates: np.ndarray, clock: Clock | None = None) -> None:
+        if len(coordinates):
+            if self.width not in (0, coordinates.shape[1]):
+                raise ValueError(
+                    f"these rows have {coordinates.shape[1]} columns, but the model has {self.width}"
+                )
+            self.settings.space.check(coordinates, self.columns)
+            if clock and self.settings.window is not None:
+                check_clock(clock, self.version.counters.clock, self.settings.window, "window")
+
+    def _check(
+        self, coordinates: np.ndarray | None, ids: Any, weights: Any, times: Any
+    ) -> tuple[Batch, Clock | None]:
+        if coordinates is None or not len(coordinates):
+            coordinates = np.empty((0, self.width))
+        count, store, first = len(coordinates), self.version.store, self.version.counters.next_row
+        times, clock = read_times(times, count)
+        self._check_rows(coordinates, clock)
+        if ids is None and count and (store.ids.is_text or first + count >= 2**63):
+            raise ValueError("this model's rows cannot be numbered by arrival, so new rows need ids")
+        ids = Ids.of_integers(np.arange(first, first + count)) if ids is None else read_ids(ids)
+        if len(ids) != count:
+            raise ValueError(f"there are {len(ids):,} ids for {count:,} rows")
+        if self.settings.window is None or not count:
+            return Batch(coordinates, ids, read_weights(weights, count)), None
+        return Batch(coordinates, ids, read_weights(weights, count), times), clock
+
+    def _apply(
+        self,
+        batch: Batch,
+        delete: Ids | None,
+        whole: bool,
+        clock: Clock | None,
+        known: Clustering | None = None,
+    ) -> Changes:
+        store, counters = self._sound_store(), self.version.counters
+        batch.ids = store.conform(batch.ids)
+        plan = plan_batch(store, batch, delete, whole, counters.latest)
+        size = len(plan.added) + len(plan.removed)
+        known = known if len(plan.added) == len(batch) else None
+        next_row = (
+            counters.next_row
+            if batch.ids.is_text or not len(batch)
+            else max(counters.next_row, int(batch.ids.keys.max()) + 1)
+        )
+        counters = Counters(
+            counters.batches + bool(size),
+            counters.next_cluster,
+            next_row,
+            counters.clock or clock,
+            plan.latest,
+        )
+
+        if not size or (store.living and (known or size <= affordable_rows(store.living))):
+            if size and not store.has_room_for(plan.added):
+                store = self._rebuild(store, plan.added)
+                plan = plan_batch(store, batch, delete, whole, self.version.counters.latest)
+            with suppress(TooCostlyError):
+                return self._commit_in_place(store, plan, known, counters)
+            store = self._sound_store()
+            plan = plan_batch(store, batch, delete, whole, self.version.counters.latest)
+        store, changes, next_cluster = apply_afresh(store, plan, counters.next_cluster, counters.batches)
+        self.version = Version(store, counters._replace(next_cluster=next_cluster), changes.events)
+        return changes
+
+    def _rebuild(self, store: Store, arriving: Batch) -> Store:
+        snapshot = store.snapshot()
+        rows = snapshot.rows
+        rows.ids = rows.ids.as_text() if arriving.ids.is_text else rows.ids
+        rows.weights = rows.weights if arriving.weights is None else rows.weights_or_ones()
+        store = Store.restore(self.settings, snapshot, self.threads, len(arriving))
+        self.version = self.version._replace(store=store)
+        return store
+
+    def _commit_in_place(
+        self, store: Store, plan: Plan, known: Clustering | None, counters: Counters
+    ) -> Changes:
+        if not len(plan.added) + len(plan.removed):
+            changes = Changes.none(plan.counts, plan.added.ids)
+            self.version = Version(store, counters, changes.events)
+            return changes
+        store.clear_journal()
+        self.version = Version(*self.version[:3], (store.count, store.living))
+        changes, next_cluster = apply_in_place(store, plan, known, counters.next_cluster, counters.batches)
+        if store.times is not None:
+            store.expiry.forget(plan.latest - self.settings.span)  # type: ignore[operator]
+        self.version = Version(store, Counters(counters.batches, next_cluster, *counters[2:]), changes.events)
+        return changes
+
+    def standing_of(self, ids: Ids) -> tuple[np.ndarray, np.ndarray]:
+        """The label of each id, -2 if it is not in the model, and whether it is core."""
+        with self.reading() as store:
+            rows = store.find(ids)
+            found = rows != ABSENT
+            labels, is_core = np.full(len(rows), GONE), np.zeros(len(rows), np.bool_)
+            labels[found], is_core[found] = store.labels(rows[found]), store.ledger.is_core[rows[found]]
+            return labels, is_core
+
+    def standings(self) -> tuple[Ids, np.ndarray, np.ndarray]:
+        """The id, label and core status of every row, oldest first."""
+        with self.reading() as store:
+            rows = store.living_rows()
+            return store.ids.take(rows), store.labels(rows), store.ledger.is_core[rows]
+
+    def predict(self, coordinates: np.ndarray) -> np.ndarray:
+        """The cluster of each row's nearest core row within eps, or -1."""
+        with self.reading() as store:
+            self._check_rows(coordinates)
+            labels = np.full(len(coordinates), NOISE)
+            if store.living and len(coordinates):
+                points = self.settings.space.project(coordinates, self.threads)
+                cores = nearest_cores(store.scene.tree, self.settings.ball, points, self.threads)
+                labels[cores >= 0] = store.labels(cores[cores >= 0])
+            return labels
+
+    def cluster_sizes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The id and the number of rows of each cluster."""
+        with self.reading() as store:
+            parts = store.ledger.parts[store.living_parts()]
+            return parts["id"].copy(), parts["size"].astype(np.int64)
+
+    def clusters(self) -> Table:
+        with self.reading() as store:
+            (rows, (labels, _, count), ids, born), sizes = store.snapshot(), self.cluster_sizes()[1]
+        measures = measure_clusters(
+            self.settings.space, rows.coordinates, labels, rows.weights_or_ones(), count
+        )
+        return Table({"id": ids, "size": sizes, "born": born} | measures, self.columns)

@@ -1,0 +1,71 @@
+"""Apply a batch by clustering afresh, in a new store: for the first batch, and very large ones."""
+
+import numpy as np
+
+from densetide.core.id_index import ABSENT
+from densetide.core.identity import carry_ids, count_overlaps
+from densetide.dbscan.borders import nearest_cores
+from densetide.dbscan.clustering import cluster
+from densetide.exact.changes import Changes, Standings, Views
+from densetide.exact.ledger import GONE
+from densetide.exact.planning import Plan
+from densetide.exact.store import Store
+from densetide.index.packing import mark_rows, pack
+
+
+def apply_afresh(old: Store, plan: Plan, next_id: int, batch: int) -> tuple[Store, Changes, int]:
+    """Returns the new store, the changes and the next unused cluster id. ``old`` is not changed."""
+    staying = old.ledger.part_of[: old.count] != GONE
+    staying[plan.removed] = False
+    kept = np.flatnonzero(staying)
+    store = Store(old.settings, old.all_rows().take(kept).followed_by(plan.added), old.threads)
+    labels, is_core, n_clusters = store.cluster()
+
+    # Rows that were in the model: ``past`` is where they were, and ``present`` where they are.
+    corrected = np.flatnonzero(plan.replaced != ABSENT) if old.living else kept
+    past = np.concatenate([kept, plan.replaced[corrected]])
+    present = np.concatenate([np.arange(len(kept)), len(kept) + corrected])
+    always_core = old.ledger.is_core[past] & is_core[present]
+    old_parts = np.sort(old.living_parts())
+    overlaps = count_overlaps(old.ledger.part_of[past[always_core]], labels[present[always_core]])
+    overlaps = overlaps._replace(old=old_parts.searchsorted(overlaps.old))
+    named, sizes = old.ledger.parts[old_parts], store.ledger.parts["size"][:n_clusters]
+    anchors = (
+        store.anchors if old.living else lambda parts: parts[:, None]
+    )  # at first, as scikit-learn numbers them
+    lineage = carry_ids(named["id"], named["size"], sizes, overlaps, anchors, next_id)
+    store.name_parts(lineage.ids, np.append(named["born"], batch)[lineage.heirs_of])
+
+    # What follows runs on demand, perhaps after later batches: it reads only what they leave alone.
+    rows, first_added = store.all_rows(), len(kept)
+    old_labels, were_core = old.labels(past), old.ledger.is_core[past]
+    gone = np.setdiff1d(plan.removed, plan.replaced[corrected], assume_unique=True)
+    gone_ids, gone_labels = old.ids.take(gone), old.labels(gone)
+    settings, threads = store.settings, store.threads
+
+    def standings() -> Standings:
+        before, was_core, after = (
+            np.full(len(rows), GONE),
+            np.zeros(len(rows), bool),
+            np.append(lineage.ids, -1)[labels],
+        )
+        before[present], was_core[present] = old_labels, were_core
+        changed = np.flatnonzero((before != after) | (was_core != is_core))
+        return Standings(
+            gone_ids.followed_by(rows.ids.take(changed)),
+            np.concatenate([gone_labels, before[changed]]),
+            np.concatenate([np.full(len(gone), GONE), after[changed]]),
+            np.concatenate([np.zeros(len(gone), bool), is_core[changed]]),
+        )
+
+    def views() -> Views:
+        if not first_added:
+            return Views(labels.astype(np.int64), np.zeros(len(rows), bool))
+        stayed, added = np.split(settings.space.project(rows.coordinates, threads), [first_added])
+        density = settings.density(None if rows.weights is None else rows.weights[first_added:])
+        own, tree = cluster(pack(added, threads), density, len(added), threads), pack(stayed, threads)
+        mark_rows(tree, np.ones(first_added, bool), threads)
+        return Views(own.labels.astype(np.int64), nearest_cores(tree, settings.ball, added, threads) >= 0)
+
+    changes = Changes(lineage.events, plan.counts, len(rows), True, plan.added.ids, standings, views)
+    return store, changes, lineage.next_id

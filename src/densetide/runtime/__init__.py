@@ -1,0 +1,1 @@
+"""How kernels are compiled and run: the one Numba decorator, vector instructions and threads."""

@@ -1,0 +1,81 @@
+"""The one place where Numba is configured.
+
+Kernels never allocate: Python owns every array. That lets us turn off Numba's reference counting,
+which otherwise costs an atomic operation for each array that a hot loop touches.
+"""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_KERNEL_PACKAGES = ("runtime", "index", "core", "dbscan", "exact", "stream")
+
+
+def kernel(function: Function) -> Function:
+    """Compile, on first use, a function that Python calls. It releases the GIL and is cached on disk."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    if folder := _cache_folder():
+        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder  # type: ignore[attr-defined]
+        try:
+            compiled.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
+    return cast(Function, compiled)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call, and inline it into them."""
+    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    specialise = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: specialise(tuple(map(_widen, kinds)), named)
+    return cast(Function, compiled)
+
+
+def _widen(kind: Any) -> Any:
+    """Numba would compile a helper again for each constant and each integer width that it is given."""
+    return numba.int64 if isinstance(kind, numba.types.Integer) else numba.types.unliteral(kind)
+
+
+@cache
+def _cache_folder() -> str | None:
+    """Name the cache after all kernel sources: Numba misses edits to a helper in another file."""
+    package = Path(__file__).parents[1]
+    digest = hashlib.sha256(os.environ.get("NUMBA_BOUNDSCHECK", "").encode())
+    for name in _KERNEL_PACKAGES:
+        for source in sorted((package / name).glob("*.py")):
+            if b"runtime.jit" in (text := source.read_bytes()) or name == "runtime":
+                digest.update(text)
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("densetide")) / digest.hexdigest()[:16]
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return str(folder) if os.access(folder, os.W_OK) else None
+
+
+class _CompileNotice(event.Listener):
+    """Explain the pause the first time that one of our kernels is not in the cache."""
+
+    said = False
+
+    def on_start(self, event: event.Event) -> None:
+        if not self.said and event.data["dispatcher"].py_func.__module__.startswith("densetide."):
+            self.said = True
+            again = "once" if _cache_folder() else "on each run, as no cache folder is writable"
+            logging.getLogger("densetide").warning("densetide is compiling for this machine (%s) ...", again)
+
+    def on_end(self, event: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,81 @@
+"""Run a kernel over a range in short chunks, so that threads share the work and Ctrl-C is heard."""
+
+import numbers
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from time import perf_counter
+from typing import Any
+
+Progress = Callable[[str, int, int], None]
+
+#: Told the name of a step, how much of it is done and its total, while long work runs.
+progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+
+_WORTH_A_THREAD = 6e-4  # seconds of work left
+_CHUNK_SECONDS = 4e-3
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Read ``n_jobs`` as scikit-learn does: None is one thread, -1 all cores, -2 all but one."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+def run(step: Callable[..., Any], total: int, *arguments: Any, threads: int = 1, chunk: int = 16) -> None:
+    """Call ``step(*arguments, start, stop)`` on ranges that cover ``range(total)``.
+
+    ``chunk`` is the size of the first range; later ones are sized by the clock. With one thread the
+    ranges run in order. Threads are made per call, so there is no pool for a forked child to inherit.
+    """
+    if total <= chunk:
+        step(*arguments, 0, total)
+        return
+    job = _Job(step, arguments, total, threads)
+    step(*arguments, *job.claim(0))  # the first call may compile, which must not count as work
+    began = perf_counter()
+    step(*arguments, *job.claim(chunk))
+    if threads == 1 or (perf_counter() - began) * (total / chunk - 1) < _WORTH_A_THREAD:
+        job.work(4 * chunk)
+        return
+    with ThreadPoolExecutor(threads - 1) as pool:
+        try:
+            helpers = [pool.submit(job.work, chunk) for _ in range(threads - 1)]
+            job.work(chunk)
+        finally:
+            job.claim(total, whole=True)  # after an interrupt, leave the others nothing to start
+        for helper in helpers:
+            helper.result()
+
+
+class _Job:
+    def __init__(
+        self, step: Callable[..., Any], arguments: tuple[Any, ...], total: int, threads: int
+    ) -> None:
+        self.step, self.arguments, self.total, self.threads = step, arguments, total, threads
+        self.claimed = 0
+        self.lock = threading.Lock()
+
+    def claim(self, size: int, whole: bool = False) -> tuple[int, int]:
+        with self.lock:
+            start, left = self.claimed, self.total - self.claimed
+            if self.threads > 1 and not whole:  # ranges shrink near the end, so threads finish together
+                size = min(size, max(left // self.threads, self.total // 64, 1))
+            self.claimed += min(size, left)
+            return start, self.claimed
+
+    def work(self, size: int) -> None:
+        report = progress.get()
+        while self.claimed < self.total:
+            start, stop = self.claim(size)
+            began = perf_counter()
+            self.step(*self.arguments, start, stop)
+            size = max(1, int((stop - start) * min(4.0, _CHUNK_SECONDS / (perf_counter() - began + 1e-9))))
+            if report:
+                report(self.step.__name__.strip("_").replace("_", " "), stop, self.total)
