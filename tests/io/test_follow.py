@@ -111,3 +111,14 @@ def test_messages():
     assert (block.rows.ids.tolist(), block.numbers.tolist()) == ([1, 3], [0, 4])
     assert [problem[:8] for problem in block.problems] == ["offset 1", "offset 2", "offset 3"]
     assert len(rows_from_messages([], X, Dialect(), str).rows) == 0
+
+
+@pytest.mark.parametrize("times", [(1, "2024-01-31"), ("2024-01-31", 1)])
+def test_times_keep_their_kind_from_block_to_block(path, times):
+    path, layout, position, blocks = path.with_suffix(".jsonl"), Layout(("x",), time="t"), None, []
+    for time in (*times, times[0]):
+        with path.open("a") as file:
+            file.write(json.dumps({"x": 1, "t": time}) + "\n")
+        blocks += follow_rows(str(path), layout, resume=position)
+        position = blocks[-1].position
+    assert [number for block in blocks for number in block.numbers] == [0, 2]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 from densetide.io.rows import Dialect
 
@@ -55,7 +56,7 @@ class Source:
     def _file(self) -> Iterator[bytes]:
         path = Path(self.path)
         with path.open("rb", buffering=0) as file:
-            while piece := file.read(PIECE_BYTES):
+            while piece := file.read(_piece_size(file)):
                 yield piece
                 unfinished = self.following and len(piece) < PIECE_BYTES and not piece.endswith(b"\n")
                 if unfinished and path.exists() and time.time() - path.stat().st_mtime < 1:
@@ -89,6 +90,15 @@ class Source:
             raise ValueError(
                 f"{self.name}: the text is not {self.dialect.encoding}; see --encoding"
             ) from None
+
+
+def _piece_size(file: BinaryIO) -> int:
+    """Ends a piece at a newline if one is near, which spares copying it to cut and join lines."""
+    start = file.tell()
+    file.seek(start + PIECE_BYTES)
+    extra = file.read(PIECE_BYTES >> 9).find(b"\n") + 1
+    file.seek(start)
+    return PIECE_BYTES + extra
 
 
 def _mend_line_ends(pieces: Iterator[bytes]) -> Iterator[bytes]:

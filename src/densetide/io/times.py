@@ -30,6 +30,10 @@ def read_times(cells: Cells, habits: Habits) -> np.ndarray:
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return _microseconds(cells.array.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False))
     if not is_text(kind) and not pa.types.is_temporal(kind):
+        if cells.array.null_count < len(cells.array):
+            if habits.clock == "dates":
+                cells.blame(range(len(cells.array)), "is not a date, as the earlier times are")
+            habits.clock = habits.clock or "numbers"
         return read_numbers(cells, habits)
     text = cells.text()
     if habits.clock is None:
