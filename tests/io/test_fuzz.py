@@ -3,6 +3,7 @@ import gzip
 import io
 import os
 import random
+import zipfile
 from unittest import mock
 
 import numpy as np
@@ -45,7 +46,10 @@ def sample(name):
         book = openpyxl.Workbook()
         for row in (["id", "x", "t"], [1, 1.5, 2]):
             book.active.append(row)
-        book.save(file)
+        book.save(dated := io.BytesIO())
+        with zipfile.ZipFile(dated) as saved, zipfile.ZipFile(file, "w") as undated:  # the same every run
+            for member in sorted(set(saved.namelist()) - {"docProps/core.xml", "xl/theme/theme1.xml"}):
+                undated.writestr(zipfile.ZipInfo(member), saved.read(member))
     elif name == "a.jsonl":
         file.write(b'{"id":1,"x":1.5,"t":"2024-03-31"}\n{"id":2,"x":null,"t":"2024-04-01"}\n')
     else:

@@ -220,6 +220,14 @@ def test_workbooks(read):
     assert len(read(two, name="a.xlsx", sheet="Sheet2")) == 0
 
 
+def test_a_workbook_with_a_damaged_index_is_named(read):
+    damaged = bytearray(workbook([["id", "x", "y"]]))
+    entry = damaged.rindex(b"PK\1\2")
+    damaged[entry + 9], damaged[entry + 46] = 8, 0x99  # a name marked as UTF-8 that is not
+    with pytest.raises(ValueError, match=r"a.xlsx: cannot be read as .xlsx"):
+        read(bytes(damaged), name="a.xlsx")
+
+
 @pytest.mark.parametrize(
     ("ids", "expected"),
     [

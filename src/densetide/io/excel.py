@@ -43,7 +43,7 @@ def excel_chunks(file: Path | bytes, layout: Layout, source: str, sheet: str | N
                 if name != layout.id:
                     column = _mend_mixed(column, _load(book, sheet, dtypes="float", **options)[0])
             columns[name] = whole(column)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, NotImplementedError) as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise ValueError(f"{source}: cannot be read as .xlsx ({str(error).splitlines()[0]})") from None
     for start in range(0, len(rows), chunk_rows(layout)):
         part = rows[start : start + chunk_rows(layout)]
