@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from densetide.core.events import Event as Event
     from densetide.estimators.exact import IncrementalDBSCAN as IncrementalDBSCAN
     from densetide.estimators.loading import load as load
+    from densetide.estimators.stream import LeaDenStream as LeaDenStream
     from densetide.exact.changes import Changes as Changes
 
 # Names load on first use, so that the command line never pays a second for scikit-learn.
@@ -14,6 +15,7 @@ _HOMES = {
     "Changes": "exact.changes",
     "Event": "core.events",
     "IncrementalDBSCAN": "estimators.exact",
+    "LeaDenStream": "estimators.stream",
     "load": "estimators.loading",
 }
 __all__ = list(_HOMES)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from densetide.core.errors import RowError
+from densetide.core.state import require
 from densetide.runtime.jit import kernel
 
 _NO_OFFSETS, _NO_TEXT = np.empty(0, np.int64), np.empty(0, np.uint8)
@@ -30,6 +31,20 @@ class Ids:
         ids = cls(np.empty(len(offsets) - 1, np.int64), offsets, text)
         _hash_text(ids.keys, offsets, text)
         return ids
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], name: str) -> "Ids":
+        values, ends = arrays[name], arrays.get(f"{name}_ends")
+        require(values.ndim == 1 and values.dtype == (np.int64 if ends is None else np.uint8), "the ids")
+        if ends is None:
+            return cls.of_integers(values)
+        require(ends.ndim == 1 and ends.dtype == np.int64 and (ends[1:] >= ends[:-1]).all(), "the ids")
+        require(ends[0] == 0 and ends[-1] == len(values), "the ids")
+        return cls.of_text(ends, values)
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        """These ids as a state holds them."""
+        return {name: self.text, f"{name}_ends": self.offsets} if self.is_text else {name: self.keys}
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -1,6 +1,7 @@
 """Each metric is a projection of the user's coordinates, followed by one of three norms."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from densetide.runtime.threads import run
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
 LARGEST = 1e150  # sums of squares stay finite below this
 MAX_COLUMNS = 65_536
+_ROWS_PER_CHECK = 4096
 
 
 def check_metric(metric: Any, known: tuple[str, ...] = METRICS) -> str:
@@ -66,17 +68,47 @@ class Space:
             return spell_metres(2 * EARTH_RADIUS * math.asin(min(radius / 2, 1)))
         return float(f"{radius * radius / 2 if self.metric == 'cosine' else radius:.3g}")
 
-    def scaled_like(self, coordinates: np.ndarray, scale: str) -> "Space":
-        """Fix each column's scale from these rows. A constant column is shifted but not stretched."""
-        if scale not in ("standard", "minmax"):
+    def check_scale(self, scale: str | None) -> None:
+        if scale not in (None, "standard", "minmax"):
             raise ValueError(f"scale must be standard or minmax, not {scale!r}")
-        if self.metric == "haversine":
+        if scale and self.metric == "haversine":
             raise ValueError("latitude and longitude cannot be scaled")
-        low, width = coordinates.min(axis=0), np.ptp(coordinates, axis=0)
-        shift, spread = (
-            (low, width) if scale == "minmax" else (coordinates.mean(axis=0), coordinates.std(axis=0))
-        )
+
+    def scaled_like(self, blocks: Iterable[np.ndarray], scale: str) -> "Space":
+        """Fix each column's scale from blocks of rows. A constant column is shifted but not stretched."""
+        self.check_scale(scale)
+        summaries = [
+            (len(rows), rows.min(0), rows.max(0), rows.mean(0), rows.var(0)) for rows in blocks if len(rows)
+        ]
+        if not summaries:
+            return self
+        counts, lows, highs, means, variances = map(np.array, zip(*summaries, strict=True))
+        shift, mean = lows.min(axis=0), np.average(means, axis=0, weights=counts)
+        spread = width = highs.max(axis=0) - shift
+        if scale == "standard":
+            shift, spread = mean, np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=counts))
         return replace(self, shift=shift, spread=np.where((width > 0) & (spread > 0), spread, 1.0))
+
+    def whitened_by(self, covariance: np.ndarray) -> "Space":
+        """Measure Mahalanobis distance under this covariance of the scaled columns."""
+        try:
+            return replace(
+                self, whitening=np.ascontiguousarray(np.linalg.inv(np.linalg.cholesky(covariance)).T)
+            )
+        except np.linalg.LinAlgError:
+            raise ValueError("covariance must be a square, positive definite matrix") from None
+
+    def faults(self, coordinates: np.ndarray, names: list[str] | None) -> Iterator[RowError]:
+        """An error for each row that this metric cannot take."""
+        for start in range(0, len(coordinates), _ROWS_PER_CHECK):
+            stop = min(start + _ROWS_PER_CHECK, len(coordinates))
+            while start < stop:
+                try:
+                    self.check(coordinates[start:stop], names)
+                    break
+                except RowError as error:
+                    yield RowError(start + error.row, error.problem)
+                    start += error.row + 1
 
     def check(self, coordinates: np.ndarray, names: list[str] | None = None) -> None:
         """Refuse the first value that this metric cannot take."""

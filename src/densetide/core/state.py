@@ -7,7 +7,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -38,6 +38,23 @@ class State:
         )
         require(fits and array.dtype == dtype, f"the {name}")
         return array
+
+
+@dataclass
+class Notes:
+    """What the command line keeps in a state beside the model. The engines only carry it."""
+
+    facts: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, state: State) -> "Notes":
+        arrays = {name[5:]: array for name, array in state.arrays.items() if name.startswith("note_")}
+        return cls(dict(state.facts["notes"]), arrays)
+
+    def added_to(self, state: State) -> State:
+        arrays = {f"note_{name}": array for name, array in self.arrays.items()}
+        return State(state.engine, state.facts | {"notes": self.facts}, state.arrays | arrays)
 
 
 def save_state(state: State, path: str | os.PathLike[str]) -> None:

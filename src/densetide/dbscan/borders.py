@@ -1,5 +1,7 @@
 """Pass 3: the nearest core row within eps, for border rows and for rows to predict."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from densetide.index.distance import LEAF, SQUARES, Ball, farthest, rows_near
@@ -18,11 +20,23 @@ def probe_all(tree: Tree) -> np.ndarray:
     return probes
 
 
-def nearest_cores(tree: Tree, ball: Ball, points: np.ndarray, threads: int) -> np.ndarray:
-    """For each point, a row in the cluster of its nearest core row within the ball, or NONE."""
+class Reach(NamedTuple):
+    """How far to look for the nearest core, and the distance under which any core will do."""
+
+    ball: Ball
+    close_enough: float
+
+
+def same_cluster_reach(ball: Ball) -> Reach:
+    """A core within half of eps ends the search: any nearer core is its neighbour, so in its cluster."""
+    return Reach(ball, ball.limit * (0.24 if ball.norm == SQUARES else 0.49))
+
+
+def nearest_cores(tree: Tree, reach: Reach, points: np.ndarray, threads: int) -> np.ndarray:
+    """For each point, its nearest marked row within reach, or NONE."""
     asking = pack(points, threads)
     probes, found = probe_all(asking), np.empty(len(asking.rows), np.int32)
-    run(find_nearest_cores, len(probes), tree, ball, asking, probes, found, threads=threads, chunk=4)
+    run(find_nearest_cores, len(probes), tree, reach, asking, probes, found, threads=threads, chunk=4)
     slots = found[asking.slots]
     return np.where(slots == NONE, NONE, tree.rows[slots])
 
@@ -38,16 +52,12 @@ def comes_first(point: np.ndarray, other: np.ndarray) -> bool:
 
 @kernel
 def find_nearest_cores(
-    tree: Tree, ball: Ball, asking: Tree, probes: np.ndarray, found: np.ndarray, start: int, stop: int
+    tree: Tree, reach: Reach, asking: Tree, probes: np.ndarray, found: np.ndarray, start: int, stop: int
 ) -> None:
-    """Write ``found[probe * LEAF + lane]``: the slot of a core in the nearest core's cluster, or NONE.
-
-    A core within half of eps ends the search: any nearer core is its neighbour, so in its cluster.
-    """
-    walk, best = scratch(WALK, np.int32), scratch(LEAF, np.float64)
-    close_enough = ball.limit * (0.24 if ball.norm == SQUARES else 0.49)
+    """Write ``found[probe * LEAF + lane]``: the slot of that row's nearest marked row, or NONE."""
+    walk, best, norm = scratch(WALK, np.int32), scratch(LEAF, np.float64), reach.ball.norm
     for at in range(start, stop):
-        leaf, rows = probes[at, 0], probes[at, 1]
+        leaf, rows, ball = probes[at, 0], probes[at, 1], reach.ball
         if not rows:
             continue
         block, box = asking.points[leaf], box_of(asking, asking.leaves[leaf].entry)
@@ -58,20 +68,26 @@ def find_nearest_cores(
             other, near = next_leaf(tree, walk, block, rows, box, ball)
             if not near:
                 break
-            cores = tree.leaves[other].marked
-            for lane in lanes(near if cores else 0):
-                point, held = column(block, lane), found[at * LEAF + lane]
-                for hit in lanes(rows_near(tree.points[other], cores, point, Ball(ball.norm, best[lane]))):
-                    core = column(tree.points[other], hit)
-                    distance = farthest(point, point, core, core, ball)
-                    if (
-                        held == NONE
-                        or distance < best[lane]
-                        or (
-                            distance == best[lane]
-                            and comes_first(core, column(tree.points[held // LEAF], held % LEAF))
-                        )
-                    ):
-                        held, best[lane] = other * LEAF + hit, distance
-                found[at * LEAF + lane] = held
-                rows &= ~(int(best[lane] < close_enough) << lane)
+            if not tree.leaves[other].marked:
+                continue
+            for lane in lanes(near):
+                slot, point = at * LEAF + lane, column(block, lane)
+                found[slot], best[lane] = _improve(tree, other, point, found[slot], Ball(norm, best[lane]))
+                rows &= ~(int(found[slot] != NONE and best[lane] < reach.close_enough) << lane)
+            limit = 0.0
+            for lane in lanes(rows):
+                limit = max(limit, best[lane])
+            ball = Ball(norm, limit)
+
+
+@helper
+def _improve(tree: Tree, leaf: int, point: np.ndarray, held: int, ball: Ball) -> tuple[int, float]:
+    """The nearer of the slot ``held``, which is at the edge of the ball, and a leaf's marked rows."""
+    best = ball.limit
+    for lane in lanes(rows_near(tree.points[leaf], tree.leaves[leaf].marked, point, ball)):
+        core = column(tree.points[leaf], lane)
+        distance = farthest(point, point, core, core, ball)
+        tied = held != NONE and distance == best
+        if comes_first(core, column(tree.points[held // LEAF], held % LEAF)) if tied else distance <= best:
+            held, best = leaf * LEAF + lane, distance
+    return held, best

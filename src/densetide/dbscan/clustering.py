@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densetide.dbscan.borders import find_nearest_cores, probe_all
+from densetide.dbscan.borders import find_nearest_cores, probe_all, same_cluster_reach
 from densetide.dbscan.cores import Density, find_cores
 from densetide.dbscan.linking import Forest, empty_forest, find_root, group_cores, link_cores
 from densetide.index.distance import LEAF, Ball
@@ -38,7 +38,16 @@ def cluster(tree: Tree, density: Density, n_rows: int, threads: int, link: Ball 
     run(link_cores, leaves, tree, link, forest, threads=threads)
 
     nearest = forest.members.view(np.int32)  # done with, and the right size
-    run(find_nearest_cores, leaves, tree, density.ball, tree, probes, nearest, threads=threads)
+    run(
+        find_nearest_cores,
+        leaves,
+        tree,
+        same_cluster_reach(density.ball),
+        tree,
+        probes,
+        nearest,
+        threads=threads,
+    )
     result = Clustering(np.empty(n_rows, np.int32), np.empty(n_rows, np.bool_), 0)
     run(_label_rows, leaves, tree, forest, probes, nearest, result, threads=threads, chunk=256)
     return result._replace(n_clusters=_number_clusters(result, np.zeros(leaves * LEAF, np.int32)))

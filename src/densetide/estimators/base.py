@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from types import ModuleType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,49 +14,52 @@ from densetide.core.events import Events
 from densetide.core.state import State, save_state
 from densetide.core.table import Table
 from densetide.estimators.inputs import read_coordinates
+from densetide.runtime.threads import count_threads
 
 # Kept outside the estimators, whose attributes scikit-learn compares, copies and pickles.
 _LOCKS: "weakref.WeakKeyDictionary[Clusterer, threading.RLock]" = weakref.WeakKeyDictionary()
 
 
+def _same(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second)
+
+
 class Clusterer(ClusterMixin, BaseEstimator):
     """A thin cover over an engine, which is made by the first call that brings rows."""
 
-    _persistence: ClassVar[Any]  # the engine's module with ``to_state`` and ``from_state``
+    _persistence: ModuleType  # the engine's module with ``to_state`` and ``from_state``
     _fixed: ClassVar[tuple[str, ...]]  # parameters that cannot change while the model holds rows
     _last_batch: ClassVar[tuple[str, ...]]  # attributes that describe the rows last fitted
 
     _fitted_with: list[Any]
+    n_jobs: int | None
 
     def _new_engine(self, columns: list[str] | None) -> Any:
-        raise NotImplementedError
-
-    @classmethod
-    def _parameters_of(cls, engine: Any) -> dict[str, Any]:
         raise NotImplementedError
 
     @property
     def _lock(self) -> Any:
         return _LOCKS.get(self) or _LOCKS.setdefault(self, threading.RLock())
 
-    def _engine_and_rows(self, X: Any, afresh: bool = False) -> tuple[Any, np.ndarray]:
+    def _engine_and_rows(self, X: Any, afresh: bool = False, weights: Any = None) -> tuple[Any, np.ndarray]:
         """The engine for these rows. A new one is kept only by ``_keep``, after the call succeeds."""
         engine = None if afresh else vars(self).get("_engine")
-        coordinates, names = (
-            (np.empty((0, 0)), None) if X is None else read_coordinates(X, engine and engine.columns)
-        )
-        if afresh and not len(coordinates):
+        coordinates, names = read_coordinates([] if X is None else X, engine and engine.columns)
+        count, width = coordinates.shape
+        if afresh and not count:
             raise ValueError("fit needs at least 1 row, but found 0 sample(s)")
-        if engine is None or not engine.width:
-            return self._new_engine(names), coordinates
-        if self._settings() != self._fitted_with:
+        if afresh and weights is not None and np.size(weights) and not np.any(weights):
+            raise ValueError("sample_weight must not be all zero")
+        if engine is None or (not engine.width and count):
+            engine = self._new_engine(names)
+        elif engine.width and not all(map(_same, self._settings(), self._fitted_with)):
+            raise ValueError("the parameters were changed after rows were added; call fit to start afresh")
+        elif count and width != engine.width:
+            name = type(self).__name__
             raise ValueError(
-                "the parameters were changed after rows were added; call fit to start afresh with them"
+                f"X has {width} features, but {name} is expecting {engine.width} features as input"
             )
-        if len(coordinates) and coordinates.shape[1] != engine.width:
-            raise ValueError(
-                f"X has {coordinates.shape[1]} features, but {type(self).__name__} is expecting {engine.width} features as input"
-            )
+        engine.threads = count_threads(self.n_jobs)
         return engine, coordinates
 
     def _keep(self, engine: Any, **described: np.ndarray) -> Self:
@@ -116,7 +120,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         described = {
             name: state.arrays[f"last_{name}"] for name in cls._last_batch if f"last_{name}" in state.arrays
         }
-        return cls(**cls._parameters_of(engine))._keep(engine, **described)
+        return cls(**engine.settings.facts())._keep(engine, **described)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

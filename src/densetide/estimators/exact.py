@@ -12,7 +12,6 @@ from densetide.exact import persistence
 from densetide.exact.changes import Changes
 from densetide.exact.engine import ExactEngine
 from densetide.exact.settings import Settings
-from densetide.runtime.threads import count_threads
 
 
 class IncrementalDBSCAN(Clusterer):
@@ -64,15 +63,6 @@ class IncrementalDBSCAN(Clusterer):
         settings = Settings(self.eps, self.min_samples, Space(self.metric), self.window)
         return ExactEngine(settings, columns=columns)
 
-    def _engine_and_rows(self, X: Any, afresh: bool = False) -> tuple[ExactEngine, np.ndarray]:
-        engine, coordinates = super()._engine_and_rows(X, afresh)
-        engine.threads = count_threads(self.n_jobs)
-        return engine, coordinates
-
-    @classmethod
-    def _parameters_of(cls, engine: ExactEngine) -> dict[str, Any]:
-        return engine.settings.facts()
-
     def fit(
         self, X: Any, y: None = None, sample_weight: Any = None, ids: Any = None, times: Any = None
     ) -> Self:
@@ -87,9 +77,7 @@ class IncrementalDBSCAN(Clusterer):
 
     def _fit(self, X: Any, weights: Any, ids: Any, times: Any, afresh: bool) -> Self:
         with self._lock:
-            engine, coordinates = self._engine_and_rows(X, afresh)
-            if afresh and weights is not None and np.size(weights) and not np.any(weights):
-                raise ValueError("sample_weight must not be all zero")
+            engine, coordinates = self._engine_and_rows(X, afresh, weights)
             labels, is_core = engine.label_batch(coordinates, ids, weights, times)
             return self._keep(engine, labels_=labels, core_sample_indices_=np.flatnonzero(is_core))
 

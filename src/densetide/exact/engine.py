@@ -13,9 +13,10 @@ from densetide.core.events import Events
 from densetide.core.extents import measure_clusters
 from densetide.core.id_index import ABSENT
 from densetide.core.ids import Ids, read_ids
+from densetide.core.state import Notes
 from densetide.core.table import Table
 from densetide.core.weights import read_weights
-from densetide.dbscan.borders import nearest_cores
+from densetide.dbscan.borders import nearest_cores, same_cluster_reach
 from densetide.dbscan.clustering import NOISE, Clustering
 from densetide.exact.batch import Batch
 from densetide.exact.budget import TooCostlyError, affordable_rows
@@ -52,7 +53,7 @@ class ExactEngine:
 
     def __init__(self, settings: Settings, threads: int = 1, columns: list[str] | None = None) -> None:
         self.settings, self.threads, self.columns = settings, threads, columns
-        self.notes: dict[str, Any] = {}  # kept in the state for whoever drives the engine
+        self.notes = Notes()
         self.version = Version(Store.restore(settings, NOTHING, threads), Counters(), Events())
         self._lock = threading.RLock()
 
@@ -254,7 +255,9 @@ class ExactEngine:
             labels = np.full(len(coordinates), NOISE)
             if store.living and len(coordinates):
                 points = self.settings.space.project(coordinates, self.threads)
-                cores = nearest_cores(store.scene.tree, self.settings.ball, points, self.threads)
+                cores = nearest_cores(
+                    store.scene.tree, same_cluster_reach(self.settings.ball), points, self.threads
+                )
                 labels[cores >= 0] = store.labels(cores[cores >= 0])
             return labels
 

@@ -140,7 +140,7 @@ def new_part(ledger: Ledger) -> int:
 @helper
 def merge_parts(ledger: Ledger, first: int, second: int) -> int:
     """Move the smaller part's rows to the larger, and return that one."""
-    if first == second or first == NOISE:
+    if first in (second, NOISE):
         return second
     larger, smaller = (
         (first, second) if ledger.parts[first].size >= ledger.parts[second].size else (second, first)

@@ -5,7 +5,7 @@ import numpy as np
 from densetide.core.events import Events
 from densetide.core.ids import Ids
 from densetide.core.metrics import Space
-from densetide.core.state import State, require, sound_state
+from densetide.core.state import Notes, State, require, sound_state
 from densetide.dbscan.clustering import NOISE, Clustering
 from densetide.exact.batch import Batch
 from densetide.exact.engine import Counters, ExactEngine, Version
@@ -18,12 +18,11 @@ ENGINE = "exact"
 def to_state(engine: ExactEngine) -> State:
     with engine.reading() as store:
         (rows, clustering, cluster_ids, born), (_, counters, events, _) = store.snapshot(), engine.version
-    ids = (
-        {"id_ends": rows.ids.offsets, "id_text": rows.ids.text}
-        if rows.ids.is_text
-        else {"ids": rows.ids.keys}
-    )
-    arrays = ids | {"coordinates": rows.coordinates, "weights": rows.weights, "times": rows.times}
+    arrays = rows.ids.arrays("ids") | {
+        "coordinates": rows.coordinates,
+        "weights": rows.weights,
+        "times": rows.times,
+    }
     arrays |= {
         "clusters": clustering.labels,
         "is_core": clustering.is_core,
@@ -32,9 +31,8 @@ def to_state(engine: ExactEngine) -> State:
     }
     facts = {"settings": engine.settings.facts(), "counters": counters._asdict(), "columns": engine.columns}
     held = {name: array for name, array in arrays.items() if array is not None}
-    return State(
-        ENGINE, facts | {"notes": engine.notes}, held | events.arrays() | engine.settings.space.arrays()
-    )
+    state = State(ENGINE, facts, held | events.arrays() | engine.settings.space.arrays())
+    return engine.notes.added_to(state)
 
 
 def from_state(state: State, threads: int = 1) -> ExactEngine:
@@ -48,7 +46,7 @@ def from_state(state: State, threads: int = 1) -> ExactEngine:
         )
         store = Store.restore(engine.settings, _read_snapshot(state, engine.settings), threads)
         engine.version = Version(store, Counters(**state.facts["counters"]), Events.from_arrays(arrays))
-        engine.notes = dict(state.facts["notes"])
+        engine.notes = Notes.of(state)
         return engine
 
 
@@ -58,12 +56,8 @@ def _read_snapshot(state: State, settings: Settings) -> Snapshot:
         state.array("cluster_ids", np.int64, None),
     )
     count, clusters = len(coordinates), len(cluster_ids)
-    if "ids" in state.arrays:
-        ids = Ids.of_integers(state.array("ids", np.int64, count))
-    else:
-        ends, text = state.array("id_ends", np.int64, count + 1), state.array("id_text", np.uint8, None)
-        require(ends[0] == 0 and ends[-1] == len(text) and (ends[1:] >= ends[:-1]).all(), "the ids")
-        ids = Ids.of_text(ends, text)
+    ids = Ids.from_arrays(state.arrays, "ids")
+    require(len(ids) == count, "the ids")
     weights = state.array("weights", np.float64, count) if "weights" in state.arrays else None
     times = None if settings.window is None else state.array("times", np.float64, count)
     labels, is_core = state.array("clusters", np.int32, count), state.array("is_core", np.bool_, count)

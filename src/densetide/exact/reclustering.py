@@ -4,7 +4,7 @@ import numpy as np
 
 from densetide.core.id_index import ABSENT
 from densetide.core.identity import carry_ids, count_overlaps
-from densetide.dbscan.borders import nearest_cores
+from densetide.dbscan.borders import Reach, nearest_cores
 from densetide.dbscan.clustering import cluster
 from densetide.exact.changes import Changes, Standings, Views
 from densetide.exact.ledger import GONE
@@ -65,7 +65,10 @@ def apply_afresh(old: Store, plan: Plan, next_id: int, batch: int) -> tuple[Stor
         density = settings.density(None if rows.weights is None else rows.weights[first_added:])
         own, tree = cluster(pack(added, threads), density, len(added), threads), pack(stayed, threads)
         mark_rows(tree, np.ones(first_added, bool), threads)
-        return Views(own.labels.astype(np.int64), nearest_cores(tree, settings.ball, added, threads) >= 0)
+        return Views(
+            own.labels.astype(np.int64),
+            nearest_cores(tree, Reach(settings.ball, np.inf), added, threads) >= 0,
+        )
 
     changes = Changes(lineage.events, plan.counts, len(rows), True, plan.added.ids, standings, views)
     return store, changes, lineage.next_id

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densetide.dbscan.borders import find_nearest_cores
+from densetide.dbscan.borders import find_nearest_cores, same_cluster_reach
 from densetide.dbscan.clustering import NOISE
 from densetide.dbscan.cores import find_cores
 from densetide.exact.ledger import Ledger, assign
@@ -50,7 +50,7 @@ def attach_borders(scene: Scene, threads: int) -> None:
             find_nearest_cores,
             len(probes),
             tree,
-            scene.density.ball,
+            same_cluster_reach(scene.density.ball),
             tree,
             probes,
             nearest,

@@ -11,9 +11,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from densetide.runtime.jit import helper
+from densetide.runtime.jit import helper, primitive
 
 LEAF = 32  # rows in a leaf
 FANOUT = 16  # boxes in a node
@@ -127,11 +126,11 @@ def _scanner(width: int, boxes: bool) -> Callable[..., int]:
             chosen = builder.select(builder.icmp_signed("==", norm, _INT(each)), scan, chosen or scan)
         return builder.call(chosen, values)
 
-    @intrinsic
+    @primitive
     def scan(_: Any, lows: Any, highs: Any, wanted: Any, low: Any, high: Any, ball: Any) -> Any:
         return types.int64(lows, highs, types.int64, low, high, ball), emit
 
-    return scan  # type: ignore[return-value]
+    return scan
 
 
 _scan_rows, _scan_rows_by_box, _scan_boxes = (

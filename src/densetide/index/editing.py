@@ -35,16 +35,22 @@ def insert_rows(tree: Tree, points: np.ndarray, rows: np.ndarray) -> Tree:
 
 @kernel
 def _insert_rows(tree: Tree, points: np.ndarray, rows: np.ndarray, start: int, stop: int) -> int:
-    head = tree.head[0]
     for at in range(start, stop):
-        if head.leaves == len(tree.leaves) or head.nodes + tree.nodes[head.root].level + 2 > len(tree.nodes):
+        if not has_room(tree):
             return at
-        _insert_row(tree, rows[at], points[at])
+        insert_row(tree, rows[at], points[at])
     return stop
 
 
 @helper
-def _insert_row(tree: Tree, row: int, point: np.ndarray) -> None:
+def has_room(tree: Tree) -> bool:
+    """Whether one more row can be inserted, even if it splits a node on every level."""
+    head = tree.head[0]
+    return head.leaves < len(tree.leaves) and head.nodes + tree.nodes[head.root].level + 2 <= len(tree.nodes)
+
+
+@helper
+def insert_row(tree: Tree, row: int, point: np.ndarray) -> None:
     """Full children are split on the way down, so a parent always has room for the new half."""
     node = _root_with_room(tree)
     while True:
@@ -146,6 +152,15 @@ def _vacate(tree: Tree, slot: int) -> None:
         record.marked & others,
         record.flagged & others,
     )
+
+
+@helper
+def move_row(tree: Tree, row: int, point: np.ndarray) -> None:
+    """Shift a row a little, within its leaf."""
+    place(tree, tree.slots[row], row, point)
+    entry = tree.leaves[tree.slots[row] // LEAF].entry
+    while entry != NONE and tighten(tree, entry):
+        entry = tree.nodes[entry // FANOUT].entry
 
 
 @helper

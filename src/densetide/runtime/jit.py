@@ -15,12 +15,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_KERNEL_PACKAGES = ("runtime", "index", "core", "dbscan", "exact", "stream")
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_KERNEL_PACKAGES = ("runtime", "index", "core", "dbscan", "tuning", "exact", "stream")
 
 
 def kernel(function: Function) -> Function:
@@ -35,12 +36,22 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def helper(function: Function) -> Function:
+def loose_helper(function: Function) -> Function:
+    """A helper whose sums may be reordered, and so vectorised. It must not decide an exact result."""
+    return helper(function, fastmath=True)
+
+
+def helper(function: Function, **options: bool) -> Function:
     """Compile a function that only kernels call, and inline it into them."""
-    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS, **options)(function)
     specialise = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: specialise(tuple(map(_widen, kinds)), named)
     return cast(Function, compiled)
+
+
+def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Declare an operation by the LLVM code that it emits. Its first parameter is Numba's, not the caller's."""
+    return cast(Callable[..., Any], intrinsic(prefer_literal=True)(function))
 
 
 def _widen(kind: Any) -> Any:

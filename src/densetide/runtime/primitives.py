@@ -9,20 +9,22 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 from numba.np.arrayobj import populate_array
+
+from densetide.runtime.jit import primitive
 
 _INT = ir.IntType(64)
 _TRUE = ir.IntType(1)(1)
 
 
-@intrinsic
+@primitive
 def first_lane(_: Any, mask: Any) -> Any:
     """The lowest lane of a mask that is not empty."""
     return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], _TRUE)
 
 
-@intrinsic
+@primitive
 def count_lanes(_: Any, mask: Any) -> Any:
     """How many lanes a mask holds."""
     return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
@@ -48,7 +50,7 @@ def _next_lane(context: Any, builder: Any, signature: Any, args: Any, result: An
     builder.store(builder.and_(left, builder.sub(left, _INT(1))), args[0])
 
 
-@intrinsic
+@primitive
 def lanes(_: Any, mask: Any) -> Any:
     """Iterate over the lanes of a mask, lowest first."""
 
@@ -65,7 +67,7 @@ def _vector(context: Any, builder: Any, kind: Any, data: Any, length: Any, strid
     return array._getvalue()
 
 
-@intrinsic(prefer_literal=True)
+@primitive
 def scratch(_: Any, length: Any, dtype: Any) -> Any:
     """An uninitialised array of constant length on the call stack. It must not outlive its function."""
     kind = types.Array(dtype.dtype, 1, "C")
@@ -77,7 +79,7 @@ def scratch(_: Any, length: Any, dtype: Any) -> Any:
     return kind(length, dtype), emit
 
 
-@intrinsic
+@primitive
 def column(_: Any, block: Any, lane: Any) -> Any:
     """``block[:, lane]``, in a form that compiles far faster than a slice."""
     kind = types.Array(block.dtype, 1, "A")
@@ -90,7 +92,7 @@ def column(_: Any, block: Any, lane: Any) -> Any:
     return kind(block, types.int64), emit
 
 
-@intrinsic
+@primitive
 def swap_if(_: Any, array: Any, index: Any, expected: Any, value: Any) -> Any:
     """Atomically set ``array[index] = value`` if it still holds ``expected``; say whether it did."""
 

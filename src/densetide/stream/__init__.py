@@ -1,0 +1,1 @@
+"""The stream engine: LeaDen-Stream (Amini and Wah, 2013)."""

@@ -1,0 +1,149 @@
+"""The offline phase: a weighted DBSCAN over the leaders, and the labels and scores that follow from it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from densetide.core.events import Events
+from densetide.core.identity import carry_ids, count_overlaps
+from densetide.core.metrics import ball_of
+from densetide.dbscan.borders import Reach, nearest_cores, same_cluster_reach
+from densetide.dbscan.clustering import NOISE, cluster
+from densetide.dbscan.cores import UNWEIGHTED, Density, whole_weights
+from densetide.index.distance import MAXIMUM, SQUARES, SUM, Ball
+from densetide.index.packing import mark_rows, pack
+from densetide.index.tree import Tree
+from densetide.stream.leaders import Leaders, living
+
+# Centres lie farther apart than the rows that they stand for, so they link at a multiple of eps.
+LINK = {"neighborhood": 1.1, "leader": 1.5}
+
+
+class Roster(NamedTuple):
+    """The clusters at the last offline phase, in the order of their ids."""
+
+    ids: np.ndarray = np.empty(0, np.int64)
+    weights: np.ndarray = np.empty(0)
+    born: np.ndarray = np.empty(0, np.int64)  # how many rows had been learned
+    next_id: int = 0
+
+
+@dataclass
+class Centres:
+    """The paper's list of centres: what the offline phase clustered, and with what result."""
+
+    points: np.ndarray
+    tree: Tree  # the dense centres are marked
+    labels: np.ndarray
+    is_dense: np.ndarray
+    radius: float
+    norm: int
+
+    def predict(self, points: np.ndarray, threads: int) -> np.ndarray:
+        """The label of each point's nearest dense centre within eps."""
+        nearest = nearest_cores(
+            self.tree, same_cluster_reach(ball_of(self.norm, self.radius)), points, threads
+        )
+        return np.append(self.labels, NOISE)[nearest]
+
+    def score(self, points: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's label, and minus its distance to the nearest dense centre, in units of eps.
+
+        While no centre is dense, any will do; with none at all, every score is 0.
+        """
+        if not len(self.points):
+            return np.full(len(points), NOISE), np.zeros(len(points))
+        tree = self.tree
+        if not self.is_dense.any():
+            mark_rows(tree := pack(self.points, threads), ~self.is_dense)
+        nearest = nearest_cores(tree, Reach(ball_of(self.norm, self.radius), 0.0), points, threads)
+        labels = np.append(self.labels, NOISE)[nearest]
+        for ball in (ball_of(self.norm, 4 * self.radius), Ball(self.norm, np.inf)):
+            if len(far := np.flatnonzero(nearest < 0)):
+                nearest[far] = nearest_cores(tree, Reach(ball, 0.0), points[far], threads)
+        order = {SQUARES: 2, SUM: 1, MAXIMUM: np.inf}[self.norm]
+        return labels, 0.0 - np.linalg.norm(
+            points - self.points.take(nearest, axis=0), order, axis=1
+        ) / self.radius
+
+
+class Outcome(NamedTuple):
+    centres: Centres
+    roster: Roster
+    events: Events
+    minis: np.ndarray  # the living ones; the rest is for each of them
+    labels: np.ndarray
+    is_dense: np.ndarray
+    weights: np.ndarray
+
+
+class Request(NamedTuple):
+    rule: str
+    radius: float
+    norm: int
+    min_weight: float
+    fading: float
+
+
+def generate_clusters(leaders: Leaders, request: Request, roster: Roster, threads: int) -> Outcome:
+    """Cluster the leaders. Ids are carried on through the cluster that each dense mini was last in."""
+    micros, minis = living(leaders)
+    weights, means = leaders.weights[minis, 0] * request.fading, leaders.means[minis, 0]
+    ball, link = (
+        ball_of(request.norm, request.radius),
+        ball_of(request.norm, request.radius * LINK[request.rule]),
+    )
+    if request.rule == "leader":
+        points, sent_as = _list_centres(leaders, micros, means, weights >= request.min_weight)
+        density = Density(ball, UNWEIGHTED, 1)
+    else:
+        points, sent_as = means, np.arange(len(minis))
+        density = Density(ball, *whole_weights(weights, request.min_weight))
+    tree = pack(points, threads)
+    found = cluster(tree, density, len(points), threads, link)
+    labels, is_dense = np.append(found.labels, NOISE)[sent_as], np.append(found.is_core, False)[sent_as]
+
+    before, serials = leaders.minis["cluster"][minis], leaders.minis["serial"][minis]
+    both = is_dense & (before != NOISE)
+    overlaps = count_overlaps(roster.ids.searchsorted(before[both]), labels[both], weights[both])
+    sizes = np.bincount(labels + 1, weights, found.n_clusters + 1)[1:]
+
+    def oldest_serial(clusters: np.ndarray) -> np.ndarray:
+        oldest = np.full(found.n_clusters, serials.max())
+        np.minimum.at(oldest, labels[is_dense], serials[is_dense])
+        return oldest[clusters, None]
+
+    ids, heirs_of, events, next_id = carry_ids(
+        roster.ids, roster.weights, sizes, overlaps, oldest_serial, roster.next_id
+    )
+    order, born, names = (
+        np.argsort(ids),
+        np.append(roster.born, leaders.head["rows"])[heirs_of],
+        np.append(ids, NOISE),
+    )
+    centres = Centres(points, tree, names[found.labels], found.is_core, request.radius, request.norm)
+    return Outcome(
+        centres,
+        Roster(ids[order], sizes[order], born[order], next_id),
+        events,
+        minis,
+        names[labels],
+        is_dense,
+        weights,
+    )
+
+
+def _list_centres(
+    leaders: Leaders, micros: np.ndarray, means: np.ndarray, dense: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The paper's rule: a micro leader's centre if all its minis are dense, or else the dense minis.
+
+    Also returns, for each mini, the position of the centre that stands for it, or -1.
+    """
+    parent = np.repeat(np.arange(len(micros)), leaders.micros["children"][micros])
+    uniform = np.bincount(parent[~dense], minlength=len(micros)) == 0
+    alone = dense & ~uniform[parent]
+    sent_as = np.where(uniform[parent], np.cumsum(uniform)[parent] - 1, -1)
+    sent_as[alone] = np.count_nonzero(uniform) + np.arange(np.count_nonzero(alone))
+    return np.concatenate([leaders.centres[micros[uniform]], means[alone]]), sent_as

@@ -1,0 +1,108 @@
+"""A stream engine as a state, and back."""
+
+import numpy as np
+
+from densetide.core.events import Events
+from densetide.core.metrics import Space
+from densetide.core.state import Notes, State, require, sound_state
+from densetide.dbscan.clustering import NOISE
+from densetide.stream.engine import Memory, StreamEngine
+from densetide.stream.leaders import CHILDREN, MICRO, MINI, Summary, empty_summary, from_summary, to_summary
+from densetide.stream.offline import Roster
+from densetide.stream.online import Arrivals
+from densetide.stream.settings import Choice, Settings
+
+ENGINE = "stream"
+
+_RECORDS = {"micro": (MICRO, ("serial", "rows", "children")), "mini": (MINI, ("serial", "cluster"))}
+_PLAIN = ("clock", "columns", "clustered_at", "overflowed")
+
+
+def to_state(engine: StreamEngine) -> State:
+    given = {f"given_{name}": array for name, array in engine.space.arrays().items()}
+    state = State(
+        ENGINE, {"settings": engine.settings.facts(), "columns": engine.columns, "memory": None}, given
+    )
+    with engine.lock:
+        if memory := engine.memory:
+            summary, choice, roster = to_summary(memory.leaders), memory.choice, memory.roster
+            state.facts["memory"] = {name: getattr(memory, name) for name in _PLAIN} | {
+                "counters": summary.counters,
+                "choice": {name: getattr(choice, name) for name in Choice._fields[1:]},
+                "next_cluster": roster.next_id,
+            }
+            for records, (kind, (_, names)) in zip(
+                (summary.micros, summary.minis), _RECORDS.items(), strict=True
+            ):
+                state.arrays |= {f"{kind}_{name}": records[name] for name in names}
+            state.arrays |= {
+                name: getattr(summary, name) for name in ("centres", "weights", "means", "variances")
+            }
+            state.arrays |= {
+                "cluster_ids": roster.ids,
+                "cluster_weights": roster.weights,
+                "born": roster.born,
+            }
+            state.arrays |= choice.space.arrays() | memory.events.arrays()
+            if memory.first_rows is not None:
+                state.arrays |= {
+                    f"first_{name}": array for name, array in memory.first_rows._asdict().items()
+                }
+    return engine.notes.added_to(state)
+
+
+def from_state(state: State, threads: int = 1) -> StreamEngine:
+    with sound_state(state, ENGINE):
+        engine = StreamEngine(Settings(**state.facts["settings"]), threads, state.facts["columns"])
+        given = {name[6:]: array for name, array in state.arrays.items() if name.startswith("given_")}
+        engine.space, engine.notes = Space.from_arrays(engine.settings.metric, given), Notes.of(state)
+        engine.memory = state.facts["memory"] and _read_memory(state, engine.settings)
+        return engine
+
+
+def _read_memory(state: State, settings: Settings) -> Memory:
+    facts = state.facts["memory"]
+    choice = Choice(Space.from_arrays(settings.metric, state.arrays), **facts["choice"])
+    ids = state.array("cluster_ids", np.int64, None)
+    weights, born = (
+        state.array("cluster_weights", np.float64, len(ids)),
+        state.array("born", np.int64, len(ids)),
+    )
+    summary, first_rows = _read_summary(state, settings, facts["columns"]), None
+    require(np.isin(summary.minis["cluster"], np.append(ids, NOISE)).all(), "the clusters")
+    if "first_values" in state.arrays:
+        values = state.array("first_values", np.float64, None, facts["columns"])
+        times = state.array("first_times", np.float64, 0 if facts["clock"] == "rows" else len(values))
+        first_rows = Arrivals(values, state.array("first_weights", np.float64, len(values)), times)
+    return Memory(
+        choice,
+        settings.rules(choice),
+        from_summary(summary),
+        first_rows=first_rows,
+        roster=Roster(ids, weights, born, facts["next_cluster"]),
+        events=Events.from_arrays(state.arrays),
+        **{name: facts[name] for name in _PLAIN},
+    )
+
+
+def _read_summary(state: State, settings: Settings, columns: int) -> Summary:
+    width = 3 if settings.metric == "haversine" else columns
+    like, parts = empty_summary(width, settings.window is not None, settings.metric == "mahalanobis"), {}
+    for kind, (dtype, names) in _RECORDS.items():
+        parts[f"{kind}s"] = records = np.zeros(len(state.arrays[f"{kind}_serial"]), dtype)
+        for name in names:
+            records[name] = state.array(f"{kind}_{name}", np.int64, len(records))
+    children = parts["micros"]["children"]
+    require(
+        ((children > 0) & (children <= CHILDREN)).all() and children.sum() == len(parts["minis"]),
+        "the leaders",
+    )
+    for name, owner in (
+        ("centres", "micros"),
+        ("weights", "minis"),
+        ("means", "minis"),
+        ("variances", "minis"),
+    ):
+        parts[name] = state.array(name, np.float64, len(parts[owner]), *getattr(like, name).shape[1:])
+        require(np.isfinite(parts[name]).all(), f"the {name}")
+    return Summary(**parts, counters=state.facts["memory"]["counters"])
