@@ -17,6 +17,7 @@ _HOMES = {
     "IncrementalDBSCAN": "estimators.exact",
     "LeaDenStream": "estimators.stream",
     "load": "estimators.loading",
+    "suggest_parameters": "estimators.suggesting",
 }
 __all__ = list(_HOMES)
 

@@ -1,5 +1,6 @@
 """LeaDenStream for river pipelines. It needs the ``river`` extra."""
 
+import math
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,8 @@ class LeaDenStream(Clusterer):
     The first row fixes the features: each later row must have them all, and other keys are ignored.
     They are taken in the order of their names, which puts a latitude before a longitude.
     """
+
+    metric: str
 
     def __init__(
         self,
@@ -74,7 +77,7 @@ class LeaDenStream(Clusterer):
         size = sum(map(abs, row))
         if self.metric == "haversine":
             size = 0.0 if abs(row[0]) <= 90 and abs(row[1]) <= 360 else np.inf
-        finite = not isinstance(t, float | np.floating) or abs(t) < np.inf
+        finite = not isinstance(t, float | np.floating) or math.isfinite(t)
         return size < 1e100 and 0 <= w < 1e100 and t == t and finite and (size > 0 or self.metric != "cosine")
 
     def predict_one(self, x: dict[Hashable, Any]) -> int:

@@ -1,5 +1,6 @@
 """What happened to the clusters."""
 
+import heapq
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,15 @@ import pyarrow as pa
 from densetide.core.table import Convertible, to_arrow_array
 
 KINDS = ("born", "died", "merged", "split")
+_KIND_NAMES = pa.Array.from_buffers(  # as ``pa.array`` would make it, without importing pandas
+    pa.string(),
+    len(KINDS),
+    [
+        None,
+        pa.py_buffer(np.cumsum([0, *map(len, KINDS)], dtype=np.int32)),
+        pa.py_buffer("".join(KINDS).encode()),
+    ],
+)
 
 
 class Event(NamedTuple):
@@ -29,6 +39,9 @@ class Events(Convertible, list[Event]):
         kinds = [event.kind for event in self]
         return {kind: kinds.count(kind) for kind in KINDS}
 
+    def largest(self, count: int) -> list[Event]:
+        return heapq.nlargest(count, self, key=lambda event: event.size)
+
     def arrays(self) -> dict[str, np.ndarray]:
         return {
             "event_kinds": np.array([KINDS.index(event.kind) for event in self], np.int64),
@@ -48,5 +61,5 @@ class Events(Convertible, list[Event]):
 
     def to_arrow(self) -> pa.Table:
         kinds, clusters, others, ends, sizes = map(to_arrow_array, self.arrays().values())
-        columns = [pa.array(KINDS).take(kinds), clusters, pa.ListArray.from_arrays(ends, others), sizes]
+        columns = [_KIND_NAMES.take(kinds), clusters, pa.ListArray.from_arrays(ends, others), sizes]
         return pa.Table.from_arrays(columns, Event._fields)

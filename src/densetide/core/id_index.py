@@ -54,6 +54,17 @@ class IdIndex:
         return rows
 
 
+def rows_of(ids: Ids, wanted: Ids) -> np.ndarray:
+    """The last row of ``ids`` that holds each of the ``wanted``, or ABSENT."""
+    index = IdIndex(ids.is_text, len(ids))
+    index.append(ids)
+    return index.find(wanted)
+
+
+def contains(ids: Ids, wanted: Ids) -> np.ndarray:
+    return rows_of(ids, wanted) != ABSENT
+
+
 def last_rows(ids: Ids) -> np.ndarray | None:
     """For each row, the last row that has its id; None when no id is repeated."""
     if len(ids) < 2 or (not ids.is_text and (ids.keys[1:] > ids.keys[:-1]).all()):

@@ -63,6 +63,8 @@ class Ids:
         return taken
 
     def followed_by(self, other: "Ids") -> "Ids":
+        if not (len(self) and len(other)):
+            return other if len(other) else self
         if not (self.is_text or other.is_text):
             return Ids.of_integers(np.concatenate([self.keys, other.keys]))
         first, second = self.as_text(), other.as_text()
@@ -71,6 +73,9 @@ class Ids:
             np.concatenate([first.offsets, second.offsets[1:] + first.offsets[-1]]),
             np.concatenate([first.text, second.text]),
         )
+
+    def spell(self, row: int) -> str:
+        return repr(self.take(np.array([row])).to_arrow()[0].as_py())
 
     def as_text(self) -> "Ids":
         return self if self.is_text else _from_strings(self.to_arrow().cast(pa.large_string()))

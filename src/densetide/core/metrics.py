@@ -10,9 +10,10 @@ import numpy as np
 from densetide.core.errors import RowError
 from densetide.core.sphere import EARTH_RADIUS, locate_places, name_places, normalise_rows
 from densetide.core.units import metres, positive, spell_metres
-from densetide.index.distance import MAXIMUM, SQUARES, SUM, Ball
+from densetide.index.distance import Ball
 from densetide.runtime.jit import kernel
 from densetide.runtime.threads import run
+from densetide.runtime.vectors import MAXIMUM, SQUARES, SUM
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
 LARGEST = 1e150  # sums of squares stay finite below this

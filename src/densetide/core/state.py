@@ -77,7 +77,10 @@ def write_state(state: State, file: BinaryIO) -> None:
     ]
     header = json.dumps({"engine": state.engine, "facts": state.facts, "arrays": listing}).encode()
     checksum = 0
-    for part in (_PREFIX.pack(_MAGIC, VERSION, len(header)), header, *map(_bytes_of, arrays.values())):
+    for part in (
+        memoryview(_PREFIX.pack(_MAGIC, VERSION, len(header)) + header),
+        *map(_bytes_of, arrays.values()),
+    ):
         checksum = zlib.crc32(part, checksum)
         file.write(part)
     file.write(_CHECKSUM.pack(checksum))

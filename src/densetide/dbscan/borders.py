@@ -4,13 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densetide.index.distance import LEAF, SQUARES, Ball, farthest, rows_near
+from densetide.index.distance import LEAF, Ball, farthest, rows_near
 from densetide.index.packing import pack
-from densetide.index.search import WALK, box_around, next_leaf, start_at_root
-from densetide.index.tree import NONE, Tree, box_of
+from densetide.index.search import (
+    WALK,
+    box_around,
+    open_nearest_first,
+    pop,
+    rows_in_range,
+)
+from densetide.index.sieve import NO_SIEVE, Sieve, make_sieve, match_rows
+from densetide.index.tree import NONE, Tree, box_of, holds_leaf
 from densetide.runtime.jit import helper, kernel
 from densetide.runtime.primitives import column, lanes, scratch
 from densetide.runtime.threads import run
+from densetide.runtime.vectors import SQUARES
 
 
 def probe_all(tree: Tree) -> np.ndarray:
@@ -32,13 +40,41 @@ def same_cluster_reach(ball: Ball) -> Reach:
     return Reach(ball, ball.limit * (0.24 if ball.norm == SQUARES else 0.49))
 
 
+class Side(NamedTuple):
+    """A tree, and its sieve if it has one."""
+
+    tree: Tree
+    sieve: Sieve = NO_SIEVE
+
+
+class Questions(NamedTuple):
+    probes: np.ndarray
+    hints: np.ndarray = np.empty(0, np.int64)  # from ``find_cores``, if it was given the same probes
+
+
 def nearest_cores(tree: Tree, reach: Reach, points: np.ndarray, threads: int) -> np.ndarray:
     """For each point, its nearest marked row within reach, or NONE."""
-    asking = pack(points, threads)
-    probes, found = probe_all(asking), np.empty(len(asking.rows), np.int32)
-    run(find_nearest_cores, len(probes), tree, reach, asking, probes, found, threads=threads, chunk=4)
-    slots = found[asking.slots]
+    if len(points) <= LEAF:
+        slots = np.empty(len(points), np.int32)
+        run(_search_singly, len(points), tree, reach, points, slots, chunk=4)
+    else:
+        asking, asked = Side(pack(points, threads)), Side(tree)
+        if len(points) > 4 * LEAF:
+            asked = Side(tree, make_sieve(tree, reach.ball, threads))
+            asking = Side(asking.tree, make_sieve(asking.tree, reach.ball, threads, like=tree))
+        slots = find_nearest_cores(asking, Questions(probe_all(asking.tree)), asked, reach, threads)[
+            asking.tree.slots
+        ]
     return np.where(slots == NONE, NONE, tree.rows[slots])
+
+
+def find_nearest_cores(
+    asking: Side, questions: Questions, asked: Side, reach: Reach, threads: int
+) -> np.ndarray:
+    """At ``probe * LEAF + lane``: the slot of that row's nearest marked row, or NONE."""
+    found = np.empty(len(questions.probes) * LEAF, np.int32)
+    run(search_borders, len(questions.probes), asking, questions, asked, reach, found, threads=threads)
+    return found
 
 
 @helper
@@ -51,33 +87,71 @@ def comes_first(point: np.ndarray, other: np.ndarray) -> bool:
 
 
 @kernel
-def find_nearest_cores(
-    tree: Tree, reach: Reach, asking: Tree, probes: np.ndarray, found: np.ndarray, start: int, stop: int
+def search_borders(
+    asking: Side, questions: Questions, asked: Side, reach: Reach, found: np.ndarray, start: int, stop: int
 ) -> None:
-    """Write ``found[probe * LEAF + lane]``: the slot of that row's nearest marked row, or NONE."""
-    walk, best, norm = scratch(WALK, np.int32), scratch(LEAF, np.float64), reach.ball.norm
+    """The ball shrinks as nearer cores turn up."""
+    walk, best, hits = scratch(WALK, np.int32), scratch(LEAF, np.float64), scratch(LEAF, np.int64)
+    tree, hints, norm = asked.tree, questions.hints, reach.ball.norm
     for at in range(start, stop):
-        leaf, rows, ball = probes[at, 0], probes[at, 1], reach.ball
-        if not rows:
-            continue
-        block, box = asking.points[leaf], box_of(asking, asking.leaves[leaf].entry)
+        leaf, rows, ball = questions.probes[at, 0], questions.probes[at, 1], reach.ball
         for lane in lanes(rows):
             found[at * LEAF + lane], best[lane] = NONE, ball.limit
-        start_at_root(tree, walk, box_around(block, rows, box), ball)
-        while True:
-            other, near = next_leaf(tree, walk, block, rows, box, ball)
-            if not near:
-                break
-            if not tree.leaves[other].marked:
-                continue
-            for lane in lanes(near):
-                slot, point = at * LEAF + lane, column(block, lane)
-                found[slot], best[lane] = _improve(tree, other, point, found[slot], Ball(norm, best[lane]))
-                rows &= ~(int(found[slot] != NONE and best[lane] < reach.close_enough) << lane)
-            limit = 0.0
-            for lane in lanes(rows):
-                limit = max(limit, best[lane])
-            ball = Ball(norm, limit)
+            rows &= ~(int(len(hints) > 0 and hints[at * LEAF + lane] == 0) << lane)
+        if not rows:
+            continue
+        block, box = asking.tree.points[leaf], box_of(asking.tree, asking.tree.leaves[leaf].entry)
+        walk[0] = 0
+        open_nearest_first(tree, walk, NONE, box_around(block, rows, box), ball)
+        while rows and walk[0]:
+            entry = pop(walk)
+            other, is_leaf, near = tree.children[entry], holds_leaf(tree, entry), rows
+            if is_leaf:
+                for lane in lanes(rows if len(hints) else 0):
+                    near &= ~((~hints[at * LEAF + lane] >> other % 64 & 1) << lane)
+                near = tree.leaves[other].marked and near
+            near = near and rows_in_range(tree, entry, block, near, ball)
+            if near and not is_leaf:
+                open_nearest_first(tree, walk, entry, box_around(block, near, box), ball)
+            elif near:
+                if len(asked.sieve.errors):
+                    near = match_rows(
+                        (asking.tree, asking.sieve, leaf),
+                        near,
+                        (tree, asked.sieve, other),
+                        tree.leaves[other].marked,
+                        reach.ball,
+                        hits,
+                    )
+                for lane in lanes(near):
+                    slot, point = at * LEAF + lane, column(block, lane)
+                    found[slot], best[lane] = _improve(
+                        tree, other, point, found[slot], Ball(norm, best[lane])
+                    )
+                    rows &= ~(int(found[slot] != NONE and best[lane] < reach.close_enough) << lane)
+                limit = 0.0
+                for lane in lanes(rows):
+                    limit = max(limit, best[lane])
+                ball = Ball(norm, limit)
+
+
+@kernel
+def _search_singly(
+    tree: Tree, reach: Reach, points: np.ndarray, found: np.ndarray, start: int, stop: int
+) -> None:
+    walk = scratch(WALK, np.int32)
+    for at in range(start, stop):
+        point, held, ball = points[at], NONE, reach.ball
+        walk[0] = 0
+        open_nearest_first(tree, walk, NONE, (point, point), ball)
+        while walk[0] and (held == NONE or ball.limit >= reach.close_enough):
+            entry = pop(walk)
+            if holds_leaf(tree, entry):
+                held, best = _improve(tree, tree.children[entry], point, held, ball)
+                ball = Ball(ball.norm, best)
+            else:
+                open_nearest_first(tree, walk, entry, (point, point), ball)
+        found[at] = held
 
 
 @helper

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densetide.dbscan.borders import find_nearest_cores, probe_all, same_cluster_reach
+from densetide.dbscan.borders import Questions, Side, find_nearest_cores, probe_all, same_cluster_reach
 from densetide.dbscan.cores import Density, find_cores
 from densetide.dbscan.linking import Forest, empty_forest, find_root, group_cores, link_cores
 from densetide.index.distance import LEAF, Ball
+from densetide.index.sieve import make_sieve
 from densetide.index.tree import NONE, Tree
 from densetide.runtime.jit import kernel
 from densetide.runtime.primitives import lanes
@@ -20,6 +21,7 @@ class Clustering(NamedTuple):
     labels: np.ndarray  # int32 by row: clusters are numbered by their first core row
     is_core: np.ndarray
     n_clusters: int
+    scans: int = 0  # a measure of the work that it took
 
 
 def cluster(tree: Tree, density: Density, n_rows: int, threads: int, link: Ball | None = None) -> Clustering:
@@ -28,36 +30,28 @@ def cluster(tree: Tree, density: Density, n_rows: int, threads: int, link: Ball 
     Core rows are joined within ``link``, which is the density's own ball unless given. Memory is a
     few integers a row, however many neighbours they have.
     """
-    probes = probe_all(tree)
-    leaves, verdicts = len(probes), np.empty_like(probes)
-    run(find_cores, leaves, tree, density, probes, verdicts, threads=threads)
-    tree.leaves["marked"][:leaves], probes[:, 1] = verdicts.T
+    probes, sieve = probe_all(tree), make_sieve(tree, density.ball, threads)
+    leaves, verdicts = len(probes), find_cores(tree, sieve, density, probes, threads)
+    tree.leaves["marked"][:leaves] = verdicts.cores
+    probes[:, 1] &= ~verdicts.cores
+    side, reach = Side(tree, sieve), same_cluster_reach(density.ball)
+    nearest = find_nearest_cores(side, Questions(probes, verdicts.hints), side, reach, threads)
 
-    forest, link = empty_forest(tree), link or density.ball
+    forest, scans = empty_forest(tree), int(verdicts.scans.sum()) // (4 if len(sieve.errors) else 1)
+    link, sieve = (density.ball, sieve) if link is None else (link, make_sieve(tree, link, threads))
     run(group_cores, leaves, tree, link, forest, threads=threads, chunk=128)
-    run(link_cores, leaves, tree, link, forest, threads=threads)
+    run(link_cores, leaves, tree, sieve, link, forest, threads=threads)
 
-    nearest = forest.members.view(np.int32)  # done with, and the right size
-    run(
-        find_nearest_cores,
-        leaves,
-        tree,
-        same_cluster_reach(density.ball),
-        tree,
-        probes,
-        nearest,
-        threads=threads,
-    )
-    result = Clustering(np.empty(n_rows, np.int32), np.empty(n_rows, np.bool_), 0)
-    run(_label_rows, leaves, tree, forest, probes, nearest, result, threads=threads, chunk=256)
-    return result._replace(n_clusters=_number_clusters(result, np.zeros(leaves * LEAF, np.int32)))
+    result = Clustering(np.empty(n_rows, np.int32), np.empty(n_rows, np.bool_), 0, scans)
+    run(_label_rows, leaves, tree, forest, nearest, result, threads=threads, chunk=256)
+    forest.members[:] = 0  # done with, and the right size
+    return result._replace(n_clusters=_number_clusters(result, forest.members))
 
 
 @kernel
 def _label_rows(
     tree: Tree,
     forest: Forest,
-    borders: np.ndarray,
     nearest: np.ndarray,
     result: Clustering,
     start: int,
@@ -70,7 +64,7 @@ def _label_rows(
             slot, label = leaf * LEAF + lane, 2 * NOISE
             if record.marked >> lane & 1:
                 label = 2 * find_root(forest.parents, slot) + 1
-            elif borders[leaf, 1] >> lane & 1 and nearest[slot] != NONE:
+            elif nearest[slot] != NONE:
                 label = 2 * find_root(forest.parents, nearest[slot])
             result.labels[tree.rows[slot]] = label
 
@@ -85,5 +79,5 @@ def _number_clusters(result: Clustering, numbers: np.ndarray) -> int:
             numbers[label >> 1] = count = count + 1
     for row in range(len(result.labels)):
         root = result.labels[row] >> 1
-        result.labels[row] = NOISE if root == NOISE else numbers[root] - 1
+        result.labels[row] = NOISE if root == NOISE else int(numbers[root]) - 1
     return count

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densetide.index.distance import LEAF, Ball, is_tight, rows_near
+from densetide.index.distance import LEAF, Ball, is_tight
 from densetide.index.search import WALK, box_around, next_leaf, start_beside
+from densetide.index.sieve import Sieve, match_rows
 from densetide.index.tree import Tree, box_of
 from densetide.runtime.jit import helper, kernel
-from densetide.runtime.primitives import column, count_lanes, lanes, scratch
+from densetide.runtime.primitives import count_lanes, lanes, scratch
+from densetide.runtime.threads import run
 
 UNWEIGHTED = np.empty(0, np.int64)
 
@@ -44,31 +46,53 @@ def weigh(tree: Tree, density: Density, leaf: int, rows: int) -> int:
     return total
 
 
+class Verdicts(NamedTuple):
+    cores: np.ndarray  # by probe: the mask of its core rows
+    scans: np.ndarray  # by probe: how many times a row was tested against a leaf
+    hints: (
+        np.ndarray
+    )  # by probe and lane, for the other rows: bit ``leaf % 64`` is set if it holds a neighbour
+
+
+def find_cores(tree: Tree, sieve: Sieve, density: Density, probes: np.ndarray, threads: int) -> Verdicts:
+    count = len(probes)
+    verdicts = Verdicts(
+        np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count * LEAF, np.int64)
+    )
+    run(count_neighbours, count, tree, sieve, density, probes, verdicts, threads=threads)
+    return verdicts
+
+
 @kernel
-def find_cores(
-    tree: Tree, density: Density, probes: np.ndarray, verdicts: np.ndarray, start: int, stop: int
+def count_neighbours(
+    tree: Tree, sieve: Sieve, density: Density, probes: np.ndarray, verdicts: Verdicts, start: int, stop: int
 ) -> None:
-    """For each probe write two masks: its core rows, and its other rows that have a neighbour at all."""
-    walk, totals, ball = scratch(WALK, np.int32), scratch(LEAF, np.int64), density.ball
+    """Closest leaves first, and a row is dropped as soon as it is known to be core."""
+    walk, ball = scratch(WALK, np.int32), density.ball
+    totals, hits, hints = scratch(LEAF, np.int64), scratch(LEAF, np.int64), scratch(LEAF, np.int64)
     for at in range(start, stop):
-        leaf, asked = probes[at, 0], probes[at, 1]
-        block, used, box = tree.points[leaf], tree.leaves[leaf].used, box_of(tree, tree.leaves[leaf].entry)
-        short = accompanied = 0
-        if not (is_tight(box[0], box[1], ball) and weigh(tree, density, leaf, used) >= density.threshold):
-            for lane in lanes(asked):
-                hits = rows_near(block, used, column(block, lane), ball)
-                totals[lane] = weigh(tree, density, leaf, hits)
-                short |= int(totals[lane] < density.threshold) << lane
-                accompanied |= hits & ~(1 << lane)
-        if short:
-            start_beside(tree, walk, leaf, box_around(block, short, box), ball, False)
-        while short:
-            other, near = next_leaf(tree, walk, block, short, box, ball)
-            if not near:
-                break
-            for lane in lanes(near):
-                hits = rows_near(tree.points[other], tree.leaves[other].used, column(block, lane), ball)
-                totals[lane] += weigh(tree, density, other, hits)
+        leaf, asked, scans = probes[at, 0], probes[at, 1], 0
+        block, box = tree.points[leaf], box_of(tree, tree.leaves[leaf].entry)
+        heavy = weigh(tree, density, leaf, tree.leaves[leaf].used) >= density.threshold
+        other, short = leaf, 0 if heavy and is_tight(box[0], box[1], ball) else asked
+        near = short
+        for lane in range(LEAF):
+            totals[lane] = hints[lane] = 0
+        while near:
+            scans += count_lanes(near)
+            for lane in lanes(
+                match_rows(
+                    (tree, sieve, leaf), near, (tree, sieve, other), tree.leaves[other].used, ball, hits
+                )
+            ):
+                totals[lane] += weigh(tree, density, other, hits[lane])
                 short &= ~(int(totals[lane] >= density.threshold) << lane)
-                accompanied |= int(hits != 0) << lane
-        verdicts[at, 0], verdicts[at, 1] = asked & ~short, short & accompanied
+                hints[lane] |= int(other != leaf or hits[lane] != 1 << lane) << other % 64
+            if not short:
+                break
+            if other == leaf:
+                start_beside(tree, walk, leaf, box_around(block, short, box), ball, False)
+            other, near = next_leaf(tree, walk, block, short, box, ball)
+        verdicts.cores[at], verdicts.scans[at] = asked & ~short, scans
+        for lane in lanes(short):
+            verdicts.hints[at * LEAF + lane] = hints[lane]

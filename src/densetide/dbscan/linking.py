@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densetide.index.distance import FANOUT, LEAF, Ball, is_tight, rows_near, rows_near_box
-from densetide.index.search import WALK, box_around, open_node, pop, start_beside
+from densetide.index.distance import FANOUT, LEAF, Ball, is_tight, rows_near
+from densetide.index.search import WALK, box_around, open_node, pop, rows_in_range, start_beside
+from densetide.index.sieve import Sieve, match_rows
 from densetide.index.tree import NONE, Tree, box_of, holds_leaf
 from densetide.runtime.jit import helper, kernel
 from densetide.runtime.primitives import column, first_lane, lanes, scratch, swap_if
@@ -77,7 +78,7 @@ def group_cores(tree: Tree, ball: Ball, forest: Forest, start: int, stop: int) -
 
 
 @kernel
-def link_cores(tree: Tree, ball: Ball, forest: Forest, start: int, stop: int) -> None:
+def link_cores(tree: Tree, sieve: Sieve, ball: Ball, forest: Forest, start: int, stop: int) -> None:
     """Join the groups of each leaf to those of the leaves before it."""
     walk = scratch(WALK, np.int32)
     for leaf in range(start, stop):
@@ -90,12 +91,12 @@ def link_cores(tree: Tree, ball: Ball, forest: Forest, start: int, stop: int) ->
             entry = pop(walk)
             child, is_leaf = tree.children[entry], holds_leaf(tree, entry)
             witness = _witness(forest, child, is_leaf) if is_leaf else _find_witness(tree, forest, child)
-            if witness == _NO_CORES or (witness != NONE and _joined(forest, leaf, witness) == cores):
+            if witness == _NO_CORES:
                 continue
-            low, high = box_of(tree, entry)
-            near = rows_near_box(block, cores, low, high, ball)
+            apart = cores if witness == NONE else cores & ~_joined(forest, leaf, witness)
+            near = apart and rows_in_range(tree, entry, block, apart, ball)
             if near and is_leaf:
-                _link_leaves(tree, ball, forest, leaf, near, child)
+                _link_leaves((tree, sieve, leaf), near, child, ball, forest)
             elif near:
                 open_node(tree, walk, child, -1, box_around(block, near, box), ball)
 
@@ -111,22 +112,23 @@ def _joined(forest: Forest, leaf: int, slot: int) -> int:
 
 
 @helper
-def _link_leaves(tree: Tree, ball: Ball, forest: Forest, leaf: int, near: int, other: int) -> None:
+def _link_leaves(asking: tuple[Tree, Sieve, int], near: int, other: int, ball: Ball, forest: Forest) -> None:
+    """Test each group's rows (in pairs, for the sieve) until no core of the other leaf is apart from it."""
+    (tree, sieve, leaf), hits = asking, scratch(LEAF, np.int64)
     for leader in lanes(forest.leaders[leaf]):
         slot = leaf * LEAF + leader
-        rows = near & forest.members[slot]
-        if not rows:
-            continue
-        apart = tree.leaves[other].marked
-        if rows & (rows - 1):  # for one row, the test below is cheaper than finding what to skip
+        rows, apart = near & forest.members[slot], tree.leaves[other].marked
+        near &= ~rows
+        if rows & (rows - 1):  # for one row, the test itself is cheaper than finding what to skip
             apart &= ~_joined(forest, other, slot)
-        for lane in lanes(rows):
-            if not apart:
-                break
-            hits = rows_near(tree.points[other], apart, column(tree.points[leaf], lane), ball)
-            if hits:
-                for hit in lanes(hits):
+        while rows and apart:
+            rest = rows & (rows - 1)
+            rest &= rest - 1 if len(sieve.errors) else rest
+            matched, rows = match_rows(asking, rows & ~rest, (tree, sieve, other), apart, ball, hits), rest
+            for lane in lanes(matched):
+                for hit in lanes(hits[lane]):
                     _unite(forest.parents, slot, other * LEAF + hit)
+            if matched:
                 apart &= ~_joined(forest, other, slot)
                 _coalesce(forest, leaf, leader)
 

@@ -63,7 +63,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return engine, coordinates
 
     def _keep(self, engine: Any, **described: np.ndarray) -> Self:
-        vars(self).update(described, _engine=engine, _fitted_with=self._settings())
+        self.__dict__.update(described, _engine=engine, _fitted_with=self._settings())
         return self
 
     def _settings(self) -> list[Any]:
@@ -107,6 +107,15 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self._fitted()
         engine, coordinates = self._engine_and_rows(X)
         return engine.predict(coordinates)
+
+    def plot(self, changes: Any = None) -> Any:
+        """The clusters as an interactive picture, for a notebook. It needs the ``report`` extra.
+
+        Given the ``Changes`` of the latest batch, it also shows the old clusters and the batch's own.
+        """
+        from densetide.report import plot
+
+        return plot(self._fitted(), changes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that ``densetide.load`` and the command line can open."""

@@ -1,6 +1,12 @@
-"""When an incremental step would cost more than clustering afresh."""
+"""When an incremental step would cost more than clustering afresh.
+
+Work is counted in *scans*, tests of one row against one leaf or node. A count, unlike a clock, makes
+the same choice on every run.
+"""
 
 from densetide.exact.ledger import Ledger
+
+_OVERHEAD = 8  # scans that packing and labelling are worth, for each row
 
 
 class TooCostlyError(Exception):
@@ -8,13 +14,13 @@ class TooCostlyError(Exception):
 
 
 def affordable_rows(n_rows: int) -> int:
-    """The size of batch at which clustering afresh becomes the faster way."""
-    return 128 + n_rows // 16
+    """The size of batch at which clustering afresh is the faster way, even if each row is cheap."""
+    return 128 + n_rows // 24
 
 
-def search_budget(n_rows: int) -> int:
-    """How many steps a batch may spend on searches for splits, and on new parts: about half a fit."""
-    return 1024 + n_rows // 8
+def scan_budget(n_rows: int, effort: float) -> int:
+    """What a batch may spend: about half a fit, given the scans for each row that the last one took."""
+    return 50_000 + int(n_rows * (_OVERHEAD + effort) / 4)
 
 
 def check_budget(ledger: Ledger) -> None:

@@ -63,11 +63,17 @@ class ExactEngine:
         with self._lock:
             yield self._sound_store()
 
-    def _sound_store(self) -> Store:
+    def _undo(self) -> bool:
+        """If a batch was cut short, restore the store's facts, though not what it derives from them."""
         store, _, _, undo_to = self.version
-        if undo_to is not None:  # a batch was cut short
+        if undo_to is not None:
             undo_batch(store.ledger)
             store.count, store.living = undo_to
+        return undo_to is not None
+
+    def _sound_store(self) -> Store:
+        store = self.version.store
+        if self._undo():
             store = Store.restore(self.settings, store.snapshot(), self.threads)
             self.version = self.version._replace(store=store, undo_to=None)
         store.threads = self.threads
@@ -77,6 +83,13 @@ class ExactEngine:
     def width(self) -> int:
         """The number of columns, or 0 before the first row."""
         return self.version.store.coordinates.shape[1]
+
+    def __len__(self) -> int:
+        with self.reading() as store:
+            return store.living
+
+    def __bool__(self) -> bool:
+        return True
 
     @property
     def events(self) -> Events:
@@ -124,9 +137,9 @@ class ExactEngine:
         with self.reading() as store:
             self._check_rows(rows.coordinates, clock)
             if len(shared := np.flatnonzero(store.find(rows.ids) != ABSENT)):
-                example = rows.ids.take(shared[:1]).to_numpy().tolist()[0]
+                example = rows.ids.spell(shared[0])
                 raise ValueError(
-                    f"{len(shared):,} row ids, such as {example!r}, are in both models; ids must not clash"
+                    f"{len(shared):,} row ids, such as {example}, are in both models; ids must not clash"
                 )
             if clock == "rows" and rows.times is not None:  # they join the end of the line, in their order
                 order = np.argsort(rows.times)
@@ -203,8 +216,7 @@ class ExactEngine:
                 plan = plan_batch(store, batch, delete, whole, self.version.counters.latest)
             with suppress(TooCostlyError):
                 return self._commit_in_place(store, plan, known, counters)
-            store = self._sound_store()
-            plan = plan_batch(store, batch, delete, whole, self.version.counters.latest)
+            self._undo()
         store, changes, next_cluster = apply_afresh(store, plan, counters.next_cluster, counters.batches)
         self.version = Version(store, counters._replace(next_cluster=next_cluster), changes.events)
         return changes
@@ -269,7 +281,7 @@ class ExactEngine:
 
     def clusters(self) -> Table:
         with self.reading() as store:
-            (rows, (labels, _, count), ids, born), sizes = store.snapshot(), self.cluster_sizes()[1]
+            (rows, (labels, _, count, _), ids, born), sizes = store.snapshot(), self.cluster_sizes()[1]
         measures = measure_clusters(
             self.settings.space, rows.coordinates, labels, rows.weights_or_ones(), count
         )

@@ -5,7 +5,7 @@ import numpy as np
 from densetide.core.events import Events
 from densetide.core.identity import carry_ids, count_overlaps
 from densetide.dbscan.clustering import Clustering
-from densetide.exact.budget import search_budget
+from densetide.exact.budget import scan_budget
 from densetide.exact.changes import Changes, Standings, Views
 from densetide.exact.deletion import delete_rows
 from densetide.exact.insertion import Arrivals, insert_batch
@@ -20,7 +20,7 @@ def apply_in_place(
 ) -> tuple[Changes, int]:
     """Returns the changes and the next unused cluster id. If it raises, the journal can undo it."""
     scene, ledger, first = store.scene, store.ledger, store.count
-    open_batch(ledger, first, plan.replaced, search_budget(store.living))
+    open_batch(ledger, first, plan.replaced, scan_budget(store.living + len(plan.added), store.effort))
     if len(plan.removed):
         delete_rows(scene, plan.removed, store.threads)
     own_labels, intersects = NO_ROWS, np.zeros(len(plan.added), np.bool_)

@@ -46,6 +46,7 @@ def insert_batch(
     if len(in_reach) > affordable_rows(arrivals.first + len(labels)):
         raise TooCostlyError
     run(find_intersection_points, len(in_reach), scene, arrivals, in_reach)
+    check_budget(scene.ledger)
     scene = _index_batch(scene, arrivals, threads)
     promoted = find_turning_rows(scene, were_core=False, threads=threads)
     if len(promoted):
@@ -71,9 +72,7 @@ def cluster_batch(
         return np.full(count, NOISE), np.arange(count)  # too light to hold a core
     batch = pack(arrivals.points, threads)
     own = known or cluster(batch, density, count, threads)
-    if scene.ledger.tally["parts"][0] + own.n_clusters + scene.ledger.tally["budget"][0] >= len(
-        scene.ledger.parts
-    ):
+    if scene.ledger.tally["parts"][0] + own.n_clusters >= len(scene.ledger.parts):
         raise TooCostlyError
     _adopt_clusters(scene.ledger, arrivals.first, own)
     probes, rows = probe_all(batch), np.empty(count, np.int64)
@@ -117,6 +116,8 @@ def find_intersection_points(
 ) -> None:
     """Step 2, against the old rows alone. An intersection point that is core already merges clusters."""
     for at in range(start, stop):
+        if scene.ledger.tally[0].budget <= 0:
+            return
         leaves, row = query_region(scene, arrivals.points[in_reach[at]]), arrivals.first + in_reach[at]
         arrivals.intersects[in_reach[at]] = leaves > 0
         _doubt_non_cores(scene, leaves)

@@ -131,9 +131,10 @@ def assign(ledger: Ledger, row: int, part: int, is_core: bool) -> None:
 
 @helper
 def new_part(ledger: Ledger) -> int:
-    """There is a spare part for each unit of budget, so callers stop when the budget is spent."""
+    """Taking the last spare part ends the budget, and callers stop when that is spent."""
     tally = ledger.tally[0]
-    tally.parts, tally.budget = tally.parts + 1, tally.budget - 1
+    tally.parts += 1
+    tally.budget = tally.budget if tally.parts < len(ledger.parts) else 0
     return tally.parts - 1
 
 

@@ -29,7 +29,12 @@ def to_state(engine: ExactEngine) -> State:
         "cluster_ids": cluster_ids,
         "born": born,
     }
-    facts = {"settings": engine.settings.facts(), "counters": counters._asdict(), "columns": engine.columns}
+    facts = {
+        "scans": clustering.scans,
+        "settings": engine.settings.facts(),
+        "counters": counters._asdict(),
+        "columns": engine.columns,
+    }
     held = {name: array for name, array in arrays.items() if array is not None}
     state = State(ENGINE, facts, held | events.arrays() | engine.settings.space.arrays())
     return engine.notes.added_to(state)
@@ -69,5 +74,8 @@ def _read_snapshot(state: State, settings: Settings) -> Snapshot:
         )
     born = state.array("born", np.int64, clusters)
     return Snapshot(
-        Batch(coordinates, ids, weights, times), Clustering(labels, is_core, clusters), cluster_ids, born
+        Batch(coordinates, ids, weights, times),
+        Clustering(labels, is_core, clusters, int(state.facts["scans"])),
+        cluster_ids,
+        born,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densetide.core.errors import RowError
-from densetide.core.id_index import ABSENT, IdIndex, last_rows
+from densetide.core.id_index import ABSENT, last_rows, rows_of
 from densetide.core.ids import Ids
 from densetide.exact.batch import Batch
 from densetide.exact.changes import Counts
@@ -31,18 +31,17 @@ def without_repeats(batch: Batch) -> Batch:
         return batch
     if not (same := batch.equals(batch.take(last))).all():
         row = int(same.argmin())
-        raise RepeatedIdError(row, int(last[row]), _spell(batch.ids, row))
+        raise RepeatedIdError(batch.ids, row, int(last[row]))
     return batch.take(np.flatnonzero(last == np.arange(len(batch))))
 
 
 class RepeatedIdError(RowError):
-    def __init__(self, row: int, again: int, spelled: str) -> None:
-        super().__init__(row, f"id {spelled} is also on row {again}, with other values")
-        self.again, self.spelled = again, spelled
+    def __init__(self, ids: Ids, row: int, again: int) -> None:
+        self.again, self.spelled = again, ids.spell(row)
+        super().__init__(row, f"id {self.spelled} is also on row {again}, with other values")
 
-
-def _spell(ids: Ids, row: int) -> str:
-    return repr(ids.take(np.array([row])).to_arrow()[0].as_py())
+    def __reduce__(self) -> tuple[type, tuple[int, str]]:
+        return RowError, (self.row, self.problem)
 
 
 def plan_batch(store: Store, batch: Batch, delete: Ids | None, whole: bool, latest: float) -> Plan:
@@ -69,13 +68,10 @@ def plan_batch(store: Store, batch: Batch, delete: Ids | None, whole: bool, late
 
 
 def _find_deleted(store: Store, batch: Batch, delete: Ids) -> tuple[np.ndarray, int]:
-    if len(batch) and len(delete):
-        sent = IdIndex(batch.ids.is_text, len(batch))
-        sent.append(batch.ids)
-        if (row := int(sent.find(delete).max())) != ABSENT:
-            raise RowError(
-                row, f"id {_spell(batch.ids, row)} is also among the ids to delete; send it one way only"
-            )
+    if len(batch) and len(delete) and (row := int(rows_of(batch.ids, delete).max())) != ABSENT:
+        raise RowError(
+            row, f"id {batch.ids.spell(row)} is also among the ids to delete; send it one way only"
+        )
     found = store.find(delete)
     rows = found[found != ABSENT]
     unknown = len(found) - len(rows)

@@ -19,7 +19,7 @@ def apply_afresh(old: Store, plan: Plan, next_id: int, batch: int) -> tuple[Stor
     staying[plan.removed] = False
     kept = np.flatnonzero(staying)
     store = Store(old.settings, old.all_rows().take(kept).followed_by(plan.added), old.threads)
-    labels, is_core, n_clusters = store.cluster()
+    labels, is_core, n_clusters, _ = store.cluster()
 
     # Rows that were in the model: ``past`` is where they were, and ``present`` where they are.
     corrected = np.flatnonzero(plan.replaced != ABSENT) if old.living else kept

@@ -7,7 +7,7 @@ import numpy as np
 from densetide.dbscan.cores import Density, weigh
 from densetide.exact.ledger import Ledger
 from densetide.index.distance import farthest, is_tight, rows_near
-from densetide.index.search import WALK, open_node, pop, start_at_root
+from densetide.index.search import WALK, open_node, pop, prefetch_children, start_at_root
 from densetide.index.tree import Tree, box_of, holds_leaf
 from densetide.runtime.jit import helper
 from densetide.runtime.primitives import scratch
@@ -55,11 +55,12 @@ def query_region(scene: Scene, point: np.ndarray) -> int:
     tree, density, ball = scene.tree, scene.density, scene.density.ball
     walk, count = scratch(WALK, np.int32), 0
     below_pile, weight = -1, 0  # the height of the walk without the pile, and its weight so far
-    scene.ledger.tally[0].queries += 1
+    tally = scene.ledger.tally[0]
+    tally.queries += 1
     start_at_root(tree, walk, (point, point), ball)
     while walk[0]:
         below_pile = below_pile if walk[0] > below_pile else -1
-        entry = pop(walk)
+        entry, tally.budget = pop(walk), tally.budget - 1
         child = tree.children[entry]
         if holds_leaf(tree, entry):
             rows = rows_near(tree.points[child], tree.leaves[child].used, point, ball)
@@ -76,5 +77,8 @@ def query_region(scene: Scene, point: np.ndarray) -> int:
                 and farthest(low, high, point, point, ball) <= ball.limit
             ):
                 below_pile, weight = walk[0], 0
+            height = walk[0]
             open_node(tree, walk, child, -1, (point, point), ball)
+            if tree.nodes[child].level < 2:
+                prefetch_children(tree, walk, height)
     return count

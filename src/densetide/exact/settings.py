@@ -54,7 +54,7 @@ class Settings:
         same = {"metric": mine["metric"] == theirs["metric"], "eps": self.ball == other.ball}
         same |= {"min_samples": self.min_samples == other.min_samples, "window": self.span == other.span}
         found = [f"{name} ({mine[name]} and {theirs[name]})" for name in same if not same[name]]
-        scales = ((self.space.shift, other.space.shift), (self.space.spread, other.space.spread))
-        return (
-            found if all(np.array_equal(*pair) for pair in scales) else [*found, "the scale of the columns"]
-        )  # type: ignore[arg-type]
+        scales = [
+            {name: array.tolist() for name, array in each.space.arrays().items()} for each in (self, other)
+        ]
+        return found if scales[0] == scales[1] else [*found, "the scale of the columns"]

@@ -33,23 +33,24 @@ def split_if_cut(scene: Scene, leaves: int) -> None:
 @helper
 def _start_searches(scene: Scene, leaves: int) -> int:
     """Start one search for each group of seeds that are linked among themselves; return how many."""
-    tree, region, searches, unreached = scene.tree, scene.region, 0, 0
+    tree, region, tally, searches, unreached = scene.tree, scene.region, scene.ledger.tally[0], 0, 0
     for at in range(leaves):
         region[at].rows, region[at].frontier = region[at].rows & tree.leaves[region[at].leaf].marked, 0
         unreached += region[at].rows != 0
     for start in range(leaves):
-        while region[start].rows:
+        while region[start].rows and tally.budget > 0:
             region[start].frontier = region[start].rows & -region[start].rows
             search = scene.searches[searches]
             search.joined_to, search.first, search.part = searches, NONE, NONE
             _visit(scene, searches, region[start].leaf * LEAF + first_lane(region[start].rows), searches)
             searches, at = searches + 1, start
-            while unreached and at >= start:
+            while unreached and at >= start and tally.budget > 0:
                 if not region[at].frontier:
                     at -= 1
                     continue
                 point = column(tree.points[region[at].leaf], first_lane(region[at].frontier))
                 region[at].frontier &= region[at].frontier - 1
+                tally.budget -= (leaves - start) // 16 + unreached
                 for other in range(start, leaves):
                     near = region[other]
                     reached = near.rows and rows_near(
@@ -92,6 +93,7 @@ def _expand(scene: Scene, search: int, slot: int, visits: int) -> tuple[int, int
         if leaf == NONE:
             break
         rows = rows_near(tree.points[leaf], tree.leaves[leaf].used, point, ball)
+        tally.budget -= 1
         flag(tree, leaf, rows & ~tree.leaves[leaf].marked)  # border rows follow their core
         for lane in lanes(rows & tree.leaves[leaf].marked):
             owner, neighbours = scene.owners[leaf * LEAF + lane] - 1, neighbours + 1
@@ -101,7 +103,7 @@ def _expand(scene: Scene, search: int, slot: int, visits: int) -> tuple[int, int
             elif owner != search and _search_of(scene, owner) != search:
                 _absorb(scene, search, _search_of(scene, owner))
                 met += 1
-    tally.queries, tally.budget = tally.queries + 1, tally.budget - 1 - neighbours // 128
+    tally.queries, tally.budget = tally.queries + 1, tally.budget - 8 - neighbours // 4
     return visits, met
 
 

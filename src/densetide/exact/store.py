@@ -13,7 +13,6 @@ from densetide.core.id_index import ABSENT, IdIndex
 from densetide.core.ids import Ids
 from densetide.dbscan.clustering import NOISE, Clustering, cluster
 from densetide.exact.batch import Batch
-from densetide.exact.budget import search_budget
 from densetide.exact.expiry import Expiry
 from densetide.exact.ledger import GONE, least_cores, new_ledger
 from densetide.exact.region import Scene, new_scene
@@ -43,6 +42,7 @@ class Store:
             raise ValueError(f"one model holds at most {MAX_ROWS:,} rows; use the Dask engine for more")
         self.settings, self.threads = settings, threads
         self.capacity = len(rows) + spare + len(rows) // 2 + 2048
+        self._spare_parts = self.capacity // 16 + 1024
         self.count = 0  # rows, dead ones included
         self.living = len(rows)
         self.coordinates = np.empty((self.capacity, rows.coordinates.shape[1]))
@@ -82,7 +82,8 @@ class Store:
         return store
 
     def _enrol(self, clustering: Clustering) -> None:
-        self.ledger = new_ledger(*clustering, self.capacity, 3 * search_budget(self.capacity))
+        self.ledger = new_ledger(*clustering[:3], self.capacity, 2 * self._spare_parts)
+        self.effort = clustering.scans / max(self.count, 1)
 
     def name_parts(self, ids: np.ndarray, born: np.ndarray) -> None:
         self.ledger.parts["id"][: len(ids)], self.ledger.parts["born"][: len(ids)] = ids, born
@@ -101,7 +102,7 @@ class Store:
         return (
             self.count + len(rows) <= self.capacity
             and self.count <= 2 * self.living + 2048
-            and self.ledger.tally["parts"][0] + 2 * search_budget(self.capacity) < len(self.ledger.parts)
+            and self.ledger.tally["parts"][0] + self._spare_parts < len(self.ledger.parts)
             and (self.weights is not None or rows.weights is None)
             and (self.ids.is_text or not rows.ids.is_text)
         )
@@ -158,7 +159,10 @@ class Store:
         numbers = np.full(self.ledger.tally["parts"][0] + 1, NOISE, np.int32)
         numbers[parts] = np.arange(len(parts))
         clustering = Clustering(
-            numbers[self.ledger.part_of[kept]], self.ledger.is_core[kept].copy(), len(parts)
+            numbers[self.ledger.part_of[kept]],
+            self.ledger.is_core[kept].copy(),
+            len(parts),
+            round(self.effort * self.living),
         )
         named = self.ledger.parts[parts]
         return Snapshot(

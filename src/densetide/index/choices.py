@@ -6,10 +6,11 @@ column is constant and meaningless with many columns.
 
 import numpy as np
 
-from densetide.index.distance import FANOUT, LEAF, MAXIMUM, Ball, boxes_near
+from densetide.index.distance import FANOUT, LEAF, Ball, boxes_near
 from densetide.index.tree import NONE, Tree
 from densetide.runtime.jit import helper
 from densetide.runtime.primitives import column, count_lanes, lanes, scratch
+from densetide.runtime.vectors import MAXIMUM
 
 _AXES = 3  # a split tries this many of the widest axes
 

@@ -5,6 +5,7 @@ so the same fold over the gaps between boxes can never rule out a pair that it w
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +13,12 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from densetide.runtime import vectors
 from densetide.runtime.jit import helper, primitive
+from densetide.runtime.vectors import INT, SQUARES, SUM
 
 LEAF = 32  # rows in a leaf
 FANOUT = 16  # boxes in a node
-
-SQUARES, SUM, MAXIMUM = range(3)
-
-_INT, _REAL = ir.IntType(64), ir.DoubleType()
-_COLUMNS_PER_CHECK = 12  # wide rows stop early once every lane is out of range
 
 
 class Ball(NamedTuple):
@@ -57,74 +55,42 @@ def is_tight(low: np.ndarray, high: np.ndarray, ball: Ball) -> bool:
     return farthest(low, high, low, high, ball) <= ball.limit
 
 
-def _larger(builder: Any, first: Any, second: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
-
-
-def _spread(builder: Any, value: Any, width: int) -> Any:
-    vector = builder.insert_element(ir.VectorType(value.type, width)(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), width)(None))
-
-
-def _emit_scan(builder: Any, width: int, norm: int, boxes: bool) -> None:
-    """Write the loop for one norm: ``fold`` on ``width`` lanes, returning the mask of those in range."""
+def _write_scan(builder: Any, norm: int, width: int, boxes: bool) -> None:
+    """``fold`` on ``width`` lanes at once, returning the mask of those in range."""
     lows, highs, low, high, stride, columns, limit, wanted = builder.function.args
-    vector = ir.VectorType(_REAL, width)
-    totals = cgutils.alloca_once_value(builder, vector(None))
+    zeros = ir.VectorType(ir.DoubleType(), width)(None)
+    totals = cgutils.alloca_once_value(builder, zeros)
 
-    def block_at(block: Any, axis: Any) -> Any:
-        cell = builder.gep(block, [builder.mul(axis, _INT(width))])
-        return builder.load(builder.bitcast(cell, vector.as_pointer()), align=8)
+    def gaps(query: Any, block: Any, axis: Any) -> Any:
+        value = builder.load(builder.gep(query, [builder.mul(axis, stride)]))
+        values = vectors.load(builder, block, builder.mul(axis, INT(width)), width)
+        return builder.fsub(vectors.spread(builder, value, width), values)
 
-    def query_at(query: Any, axis: Any) -> Any:
-        return _spread(builder, builder.load(builder.gep(query, [builder.mul(axis, stride)])), width)
-
-    with cgutils.for_range_slice(builder, _INT(0), columns, _INT(_COLUMNS_PER_CHECK)) as (start, _):
-        stop = builder.add(start, _INT(_COLUMNS_PER_CHECK))
-        last = builder.icmp_signed(">=", stop, columns)
-        with cgutils.for_range_slice(builder, start, builder.select(last, columns, stop), _INT(1)) as (
-            axis,
-            _,
-        ):
-            gap = builder.fsub(query_at(high, axis), block_at(lows, axis))
+    with vectors.in_stretches(builder, columns, 12) as (stretch, last):
+        with stretch as loop:
+            gap = gaps(high, lows, loop.index)
             if boxes:
-                beyond = builder.fsub(query_at(low, axis), block_at(highs, axis))
-                gap = _larger(builder, _larger(builder, builder.fneg(gap), beyond), vector(None))
-            elif norm != SQUARES:
-                gap = _larger(builder, gap, builder.fneg(gap))
-            total = builder.load(totals)
-            if norm == MAXIMUM:
-                builder.store(_larger(builder, total, gap), totals)
-            else:
-                builder.store(builder.fadd(total, builder.fmul(gap, gap) if norm == SQUARES else gap), totals)
-        near = builder.fcmp_ordered("<=", builder.load(totals), _spread(builder, limit, width))
-        mask = builder.and_(builder.zext(builder.bitcast(near, ir.IntType(width)), _INT), wanted)
-        with builder.if_then(builder.or_(last, builder.icmp_unsigned("==", mask, _INT(0)))):
+                gap = vectors.larger(builder, builder.fneg(gap), gaps(low, highs, loop.index))
+                gap = vectors.larger(builder, gap, zeros)
+            vectors.fold_into(builder, totals, gap, norm)
+        mask = builder.and_(vectors.at_most(builder, builder.load(totals), limit), wanted)
+        with builder.if_then(builder.or_(last, builder.icmp_unsigned("==", mask, INT(0)))):
             builder.ret(mask)
-    builder.ret(wanted)
 
 
 def _scanner(width: int, boxes: bool) -> Callable[..., int]:
-    """Make ``scan(lows, highs, wanted, low, high, ball)``, one machine function for each norm."""
+    """Make ``scan(lows, highs, wanted, low, high, ball)``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lows, highs, low, high = (
             context.make_array(signature.args[at])(context, builder, args[at]) for at in (0, 1, 3, 4)
         )
         norm, limit = cgutils.unpack_tuple(builder, args[5])
-        stride = builder.lshr(builder.extract_value(low.strides, 0), _INT(3))
+        stride = builder.lshr(builder.extract_value(low.strides, 0), INT(3))
         columns = builder.extract_value(low.shape, 0)
         values = [lows.data, highs.data, low.data, high.data, stride, columns, limit, args[2]]
-        shape = ir.FunctionType(_INT, [value.type for value in values])
-        chosen = None
-        for each in (SQUARES, SUM, MAXIMUM):
-            scan = cgutils.get_or_insert_function(builder.module, shape, f"scan_{width}_{boxes}_{each}")
-            if scan.is_declaration:
-                scan.linkage = "linkonce_odr"
-                scan.attributes.add("noinline")
-                _emit_scan(ir.IRBuilder(scan.append_basic_block()), width, each, boxes)
-            chosen = builder.select(builder.icmp_signed("==", norm, _INT(each)), scan, chosen or scan)
-        return builder.call(chosen, values)
+        write = partial(_write_scan, width=width, boxes=boxes)
+        return vectors.call_for_norm(builder, f"scan_{width}_{boxes}", write, norm, values)
 
     @primitive
     def scan(_: Any, lows: Any, highs: Any, wanted: Any, low: Any, high: Any, ball: Any) -> Any:

@@ -6,7 +6,7 @@ from densetide.index.distance import FANOUT, LEAF
 from densetide.index.ordering import sort_rows
 from densetide.index.tree import NONE, Tree, attach, carry_bits, empty_tree, place, tighten
 from densetide.runtime.jit import helper, kernel
-from densetide.runtime.primitives import lanes
+from densetide.runtime.primitives import lanes, prefetch
 from densetide.runtime.threads import run
 
 _LEAST_ROWS, _LEAST_BOXES = 10, 4
@@ -16,7 +16,7 @@ def pack(points: np.ndarray, threads: int = 1, capacity: int = 0) -> Tree:
     """A tree of rows 0..n-1, with room for row numbers below ``capacity``."""
     order = sort_rows(points, threads)
     starts = order.spare if len(points) > LEAF else np.empty(2, np.int32)
-    count = _cut_leaves(order.depths, len(points), starts)
+    count = _cut_leaves(order.depths, len(points), _LEAST_ROWS, starts)
     capacity = max(capacity, len(points))
     tree = empty_tree(points.shape[1], count + (capacity - len(points)) // 8 + 1, capacity)
     _build_nodes(tree, order.depths[starts[:count]])
@@ -37,10 +37,10 @@ def _next_cut(depths: np.ndarray, start: int, count: int, least: int, most: int)
 
 
 @kernel
-def _cut_leaves(depths: np.ndarray, count: int, starts: np.ndarray) -> int:
+def _cut_leaves(depths: np.ndarray, count: int, least: int, starts: np.ndarray) -> int:
     leaves = starts[0] = 0
     while starts[leaves] < count:
-        starts[leaves + 1] = _next_cut(depths, starts[leaves], count, _LEAST_ROWS, LEAF)
+        starts[leaves + 1] = _next_cut(depths, starts[leaves], count, least, LEAF)
         leaves += 1
     return leaves
 
@@ -72,7 +72,9 @@ def _fill_leaves(
 ) -> None:
     for leaf in range(first, last):
         for lane in range(starts[leaf + 1] - starts[leaf]):
-            row = rows[starts[leaf] + lane]
+            row, later = rows[starts[leaf] + lane], rows[min(starts[leaf] + lane + 24, len(rows) - 1)]
+            prefetch(points, later * points.shape[1])
+            prefetch(tree.slots, later)
             place(tree, leaf * LEAF + lane, row, points[row])
         tighten(tree, tree.leaves[leaf].entry)
 

@@ -6,13 +6,14 @@ holds the box of one child. Each row carries two bits that follow it when it mov
 DBSCAN uses for core rows, and ``flagged``, a to-do note.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from densetide.index.distance import FANOUT, LEAF
 from densetide.runtime.jit import helper, kernel
-from densetide.runtime.primitives import column, lanes
+from densetide.runtime.primitives import column, lane_range
 
 NONE = -1
 UNLISTED = 0  # ``next_flagged`` counts leaves from 1, so that zeroed memory is a valid leaf
@@ -43,10 +44,10 @@ def empty_tree(columns: int, leaves: int, rows: int) -> Tree:
     """Arrays with room for so many leaves and row numbers. Room that is never used costs no memory."""
     nodes = leaves // 3 + 8
     return Tree(
-        _aligned((leaves, columns, LEAF)),
+        aligned_zeros((leaves, columns, LEAF)),
         np.empty(leaves * LEAF, np.int32),
         np.zeros(leaves, _LEAF),
-        _aligned((nodes, 2, columns, FANOUT)),
+        aligned_zeros((nodes, 2, columns, FANOUT)),
         np.empty(nodes * FANOUT, np.int32),
         np.zeros(nodes, _NODE),
         np.empty(rows, np.int32),
@@ -54,11 +55,11 @@ def empty_tree(columns: int, leaves: int, rows: int) -> Tree:
     )
 
 
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.multiply.reduce(shape))
-    memory = np.zeros(size + 8)
-    start = -memory.ctypes.data % 64 // 8
+    size = math.prod(shape)
+    memory: np.ndarray = np.zeros(size + 16, dtype)
+    start = -memory.__array_interface__["data"][0] % 64 // memory.itemsize
     return memory[start : start + size].reshape(shape)
 
 
@@ -108,9 +109,7 @@ def tighten(tree: Tree, entry: int) -> bool:
     low, high = box_of(tree, entry)
     changed = False
     for axis in range(len(low)):
-        least, most = np.inf, -np.inf
-        for lane in lanes(used):
-            least, most = min(least, lows[axis, lane]), max(most, highs[axis, lane])
+        least, most = lane_range(lows[axis], highs[axis], used)
         changed |= least != low[axis] or most != high[axis]
         low[axis], high[axis] = least, most
     return changed

@@ -10,7 +10,7 @@ from pyarrow import csv
 
 from densetide.io.arrays import flags, from_bytes, whole
 from densetide.io.chunk import Chunk, locate
-from densetide.io.header import HeaderSearch, fold
+from densetide.io.header import HeaderSearch, MissingColumnsError, fold
 from densetide.io.ids import unguard_formulas
 from densetide.io.limits import MAX_LINE_BYTES, MAX_TITLE_LINES
 from densetide.io.lines import TOO_LONG, Lines, Run
@@ -20,7 +20,7 @@ from densetide.io.rows import Dialect, Layout
 _DELIMITERS = ",;\t|"
 
 
-class NoHeaderError(ValueError):
+class NoHeaderError(MissingColumnsError):
     """No row holds the names."""
 
 
@@ -158,7 +158,8 @@ def find_header(lines: Lines, source: str, layout: Layout, dialect: Dialect) -> 
     if lines.ended or text.count(b"\n") >= MAX_TITLE_LINES or len(text) > MAX_LINE_BYTES:
         if not text[start:].strip():
             raise NoHeaderError(f"{source}: the input is empty; it needs at least a header")
-        raise NoHeaderError(*search.failure(". If that is several columns, give --delimiter").args)
+        failure = search.failure(". If that is several columns, give --delimiter")
+        raise NoHeaderError(str(failure), failure.missing)
     return None
 
 

@@ -6,6 +6,12 @@ from collections.abc import Sequence
 from densetide.io.limits import MAX_COLUMNS
 
 
+class MissingColumnsError(ValueError):
+    def __init__(self, message: str, missing: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.missing = list(missing)
+
+
 def fold(name: str) -> str:
     """A name without the differences that people do not see or mean."""
     plain = unicodedata.normalize("NFKC", name).replace("\ufeff", "").replace("_", " ")
@@ -42,7 +48,7 @@ def describe_missing(found: Sequence[str], missing: Sequence[str]) -> str:
 def require_columns(found: Sequence[str], names: Sequence[str], place: str) -> dict[str, int]:
     positions = match_columns(found, names, place)
     if missing := [name for name in names if name not in positions]:
-        raise ValueError(f"{place}: {describe_missing(found, missing)}")
+        raise MissingColumnsError(f"{place}: {describe_missing(found, missing)}", missing)
     return positions
 
 
@@ -64,7 +70,7 @@ class HeaderSearch:
             self._miss = (place, cells, [name for name in self.names if name not in positions])
         return None
 
-    def failure(self, hint_if_unsplit: str = "") -> ValueError:
+    def failure(self, hint_if_unsplit: str = "") -> MissingColumnsError:
         place, cells, missing = self._miss
         hint = hint_if_unsplit if len(cells) == 1 else ""
-        return ValueError(f"{place}: {describe_missing(cells, missing)}{hint}")
+        return MissingColumnsError(f"{place}: {describe_missing(cells, missing)}{hint}", missing)

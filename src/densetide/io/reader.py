@@ -13,6 +13,7 @@ from densetide.io.chunk import Chunk, empty_chunk
 from densetide.io.convert import convert, first_habits
 from densetide.io.delimited import CsvParser, NoHeaderError, find_header
 from densetide.io.formats import chunks, format_of
+from densetide.io.header import MissingColumnsError
 from densetide.io.ids import narrow_ids
 from densetide.io.jsonl import JsonParser
 from densetide.io.lines import Lines
@@ -73,7 +74,7 @@ def _gather(sources: Iterable[Iterable[Chunk]], layout: Layout, dialect: Dialect
         for chunk in source:
             rows, faults = convert(chunk, layout, habits)
             if len(faults.unsettled) < len(faults.messages):
-                _refuse(faults)
+                _refuse(faults, list(chunk.absent))
             if faults.unsettled:
                 waiting[len(parts)] = chunk
             parts.append(rows)
@@ -83,9 +84,9 @@ def _gather(sources: Iterable[Iterable[Chunk]], layout: Layout, dialect: Dialect
     return join_rows(parts or [convert(empty_chunk(layout.names), layout, Habits())[0]])
 
 
-def _refuse(faults: Faults) -> None:
+def _refuse(faults: Faults, absent: Sequence[str] = ()) -> None:
     for message in faults.messages.values():
-        raise ValueError(message)
+        raise MissingColumnsError(message, absent) if absent else ValueError(message)
 
 
 def follow_rows(

@@ -36,14 +36,9 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def loose_helper(function: Function) -> Function:
-    """A helper whose sums may be reordered, and so vectorised. It must not decide an exact result."""
-    return helper(function, fastmath=True)
-
-
-def helper(function: Function, **options: bool) -> Function:
+def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and inline it into them."""
-    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    compiled: Any = numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function)
     specialise = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: specialise(tuple(map(_widen, kinds)), named)
     return cast(Function, compiled)

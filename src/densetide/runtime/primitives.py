@@ -3,6 +3,7 @@
 A *mask* is an integer with one bit for each *lane* (position) of a block.
 """
 
+import math
 from typing import Any
 
 from llvmlite import ir
@@ -12,9 +13,10 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 from numba.np.arrayobj import populate_array
 
+from densetide.runtime import vectors
 from densetide.runtime.jit import primitive
+from densetide.runtime.vectors import INT
 
-_INT = ir.IntType(64)
 _TRUE = ir.IntType(1)(1)
 
 
@@ -38,16 +40,16 @@ class _Lanes(types.SimpleIteratorType):
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _INT.as_pointer())
+        super().__init__(manager, kind, INT.as_pointer())
 
 
 @lower_builtin("iternext", _Lanes)
 @iternext_impl(RefType.UNTRACKED)
 def _next_lane(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
     left = builder.load(args[0])
-    result.set_valid(builder.icmp_unsigned("!=", left, _INT(0)))
+    result.set_valid(builder.icmp_unsigned("!=", left, INT(0)))
     result.yield_(builder.cttz(left, _TRUE))
-    builder.store(builder.and_(left, builder.sub(left, _INT(1))), args[0])
+    builder.store(builder.and_(left, builder.sub(left, INT(1))), args[0])
 
 
 @primitive
@@ -62,7 +64,7 @@ def lanes(_: Any, mask: Any) -> Any:
 
 def _vector(context: Any, builder: Any, kind: Any, data: Any, length: Any, stride: Any = None) -> Any:
     array = context.make_array(kind)(context, builder)
-    size = _INT(kind.dtype.bitwidth // 8)
+    size = INT(kind.dtype.bitwidth // 8)
     populate_array(array, data=data, shape=[length], strides=[stride or size], itemsize=size, meminfo=None)
     return array._getvalue()
 
@@ -90,6 +92,46 @@ def column(_: Any, block: Any, lane: Any) -> Any:
         return _vector(context, builder, kind, builder.gep(array.data, [args[1]]), length, stride)
 
     return kind(block, types.int64), emit
+
+
+@primitive
+def lane_range(_: Any, lows: Any, highs: Any, mask: Any) -> Any:
+    """The least of ``lows`` and the greatest of ``highs`` in some lanes. Their length is 16 or 32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def extreme(values: Any, worst: float, better: str) -> Any:
+            def best_of(first: Any, second: Any) -> Any:
+                return builder.select(builder.fcmp_ordered(better, first, second), first, second)
+
+            array, halves = context.make_array(lows)(context, builder, values), []
+            for start in (INT(0), builder.sub(array.nitems, INT(16))):
+                bits = builder.trunc(builder.lshr(args[2], start), ir.IntType(16))
+                used, found = (
+                    builder.bitcast(bits, ir.VectorType(_TRUE.type, 16)),
+                    vectors.load(builder, array.data, start, 16),
+                )
+                halves.append(builder.select(used, found, found.type([worst] * 16)))
+            return vectors.reduce(builder, best_of(*halves), best_of)
+
+        extremes = [extreme(args[0], math.inf, "<"), extreme(args[1], -math.inf, ">")]
+        return context.make_tuple(builder, signature.return_type, extremes)
+
+    return types.UniTuple(types.float64, 2)(lows, highs, types.int64), emit
+
+
+@primitive
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading ``array.flat[index]`` into the cache. Any index is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cell = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        small = ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, small, small, small])
+        fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(fetch, [builder.bitcast(cell, cgutils.voidptr_t), small(0), small(3), small(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), emit
 
 
 @primitive

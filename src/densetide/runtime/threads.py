@@ -18,6 +18,12 @@ _WORTH_A_THREAD = 6e-4  # seconds of work left
 _CHUNK_SECONDS = 4e-3
 
 
+def announce(step: str) -> None:
+    """Name a step whose length is not known."""
+    if report := progress.get():
+        report(step, 0, 0)
+
+
 def count_threads(n_jobs: int | None) -> int:
     """Read ``n_jobs`` as scikit-learn does: None is one thread, -1 all cores, -2 all but one."""
     if n_jobs is None:

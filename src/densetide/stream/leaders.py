@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densetide.index.distance import SQUARES, SUM, Ball
+from densetide.index.distance import Ball
 from densetide.index.packing import pack
 from densetide.index.tree import NONE, Tree
-from densetide.runtime.jit import helper, kernel, loose_helper
+from densetide.runtime.jit import helper, kernel
+from densetide.runtime.vectors import SQUARES
+from densetide.stream.spacing import distance
 
 CHILDREN = 16  # minis in one micro leader, at most: with many columns each row would start its own
 PANES = 10
@@ -117,33 +119,21 @@ def _list_minis(records: np.ndarray, children: np.ndarray, micros: np.ndarray, m
 
 def to_summary(leaders: Leaders) -> Summary:
     micros, minis = living(leaders)
-    moments = (
-        array.take(minis, axis=0)
-        for array in (leaders.minis, leaders.weights, leaders.means, leaders.variances)
+    return Summary(
+        leaders.micros.take(micros),
+        leaders.centres.take(micros, axis=0),
+        leaders.minis.take(minis),
+        leaders.weights.take(minis, axis=0),
+        leaders.means.take(minis, axis=0),
+        leaders.variances.take(minis, axis=0),
+        {name: leaders.head[name][0].item() for name, _ in COUNTERS},
     )
-    counters = {name: leaders.head[name][0].item() for name, _ in COUNTERS}
-    return Summary(leaders.micros.take(micros), leaders.centres.take(micros, axis=0), *moments, counters)  # type: ignore[call-arg]
 
 
 def fading(leaders: Leaders, rules: Rules) -> float:
     """What turns the stored weights into present ones."""
     head = leaders.head[0]
     return 2.0 ** ((head["origin"] - head["now"]) / rules.half_life)
-
-
-@loose_helper
-def distance(point: np.ndarray, other: np.ndarray, norm: int) -> float:
-    total = 0.0
-    if norm == SQUARES:
-        for axis in range(len(point)):
-            total += (point[axis] - other[axis]) ** 2
-    elif norm == SUM:
-        for axis in range(len(point)):
-            total += abs(point[axis] - other[axis])
-    else:
-        for axis in range(len(point)):
-            total = max(total, abs(point[axis] - other[axis]))
-    return total
 
 
 @helper

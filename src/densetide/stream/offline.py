@@ -11,9 +11,10 @@ from densetide.core.metrics import ball_of
 from densetide.dbscan.borders import Reach, nearest_cores, same_cluster_reach
 from densetide.dbscan.clustering import NOISE, cluster
 from densetide.dbscan.cores import UNWEIGHTED, Density, whole_weights
-from densetide.index.distance import MAXIMUM, SQUARES, SUM, Ball
+from densetide.index.distance import Ball
 from densetide.index.packing import mark_rows, pack
 from densetide.index.tree import Tree
+from densetide.runtime.vectors import MAXIMUM, SQUARES, SUM
 from densetide.stream.leaders import Leaders, living
 
 # Centres lie farther apart than the rows that they stand for, so they link at a multiple of eps.

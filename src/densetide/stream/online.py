@@ -5,23 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from densetide.dbscan.clustering import NOISE
-from densetide.index.distance import LEAF, rows_near
+from densetide.index.distance import LEAF, Ball, rows_near
 from densetide.index.editing import has_room, insert_row
 from densetide.index.search import WALK, next_leaf_near, start_at_root
 from densetide.index.tree import NONE
 from densetide.runtime.jit import helper, kernel
-from densetide.runtime.primitives import lanes, scratch
+from densetide.runtime.primitives import count_lanes, lanes, scratch
 from densetide.stream.leaders import (
     CHILDREN,
     PANES,
     Leaders,
     Rules,
     absorb,
-    distance,
     from_summary,
     to_summary,
 )
 from densetide.stream.pruning import doom_lightest, layer_of, pane_of, prune_leaders, prune_now, recentre
+from densetide.stream.spacing import distance
 
 _PRIOR_ROWS = 4.0  # under Mahalanobis, a mini's own variances count once it outweighs this many rows
 _NONE_GIVEN = np.empty(0)
@@ -113,19 +113,21 @@ def adjust_leaders(leaders: Leaders, rules: Rules, point: np.ndarray, weight: fl
 @helper
 def _nearest_micro(leaders: Leaders, rules: Rules, point: np.ndarray) -> int:
     """Of equally near ones, the older: the answer must not depend on the shape of the tree."""
-    tree, ball, walk = leaders.tree, rules.micro, scratch(WALK, np.int32)
-    nearest, best = NONE, np.inf
+    tree, walk, nearest, best = leaders.tree, scratch(WALK, np.int32), NONE, np.inf
+    ball = Ball(rules.micro.norm, rules.micro.limit * (1 + 1e-9))  # the tree adds up in another order
     start_at_root(tree, walk, (point, point), ball)
     while True:
         leaf = next_leaf_near(tree, walk, point, ball)
         if leaf == NONE:
-            return nearest
-        for lane in lanes(rows_near(tree.points[leaf], tree.leaves[leaf].used, point, ball)):
+            return nearest if best <= rules.micro.limit else NONE
+        used = tree.leaves[leaf].used
+        for lane in lanes(rows_near(tree.points[leaf], used, point, ball) if count_lanes(used) > 8 else used):
             micro = tree.rows[leaf * LEAF + lane]
             length = distance(point, leaders.centres[micro], ball.norm)
             if length == best and leaders.micros[micro].serial < leaders.micros[nearest].serial:
                 nearest = micro
             nearest, best = micro if length < best else nearest, min(length, best)
+        ball = Ball(ball.norm, min(ball.limit, best * (1 + 1e-9)))
 
 
 @helper

@@ -1,0 +1,1 @@
+"""Benchmarks: ``python -m benchmarks`` rewrites docs/benchmarks.md."""

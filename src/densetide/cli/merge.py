@@ -1,0 +1,21 @@
+from typing import Annotated
+
+import typer
+
+from densetide.cli import options as shared
+from densetide.cli.options import option
+from densetide.cli.output import progress_bar, show
+
+
+def merge(
+    inputs: Annotated[list[str], typer.Argument(metavar="STATE STATE...", help="States made by refresh.")],
+    state: Annotated[str, option("The new state to write.", "OUT")],
+    json: shared.Json = False,
+) -> None:
+    """Join models of separate tables. The first keeps its cluster ids; the others' are mapped to new ones."""
+    from densetide.jobs import states
+    from densetide.jobs.summary import describe_merge
+
+    with progress_bar():
+        facts = states.merge(inputs, state)
+    show(facts, describe_merge, json)

@@ -1,0 +1,212 @@
+"""Follow a stream: label its rows as they come, and keep a state that a later run resumes from."""
+
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from densetide.core.events import Events
+from densetide.core.files import locked
+from densetide.core.ids import read_ids
+from densetide.core.state import load_state, save_state
+from densetide.core.table import to_arrow_array
+from densetide.io import Block, TableAppender
+from densetide.jobs.history import record_run
+from densetide.jobs.options import RowOptions, remember
+from densetide.jobs.outputs import check_paths, write_report
+from densetide.jobs.sources import open_sink, open_source
+from densetide.jobs.stream_setup import StreamOptions, open_engine, scale_from_file, stream_facts
+from densetide.runtime.interrupts import catching
+from densetide.runtime.threads import announce
+from densetide.stream import persistence
+from densetide.stream.engine import Labelled
+
+_SOURCES_REMEMBERED = 1000
+
+
+@dataclass(frozen=True)
+class Stream:
+    input: str
+    rows: RowOptions
+    model: StreamOptions
+    state: str | None = None
+    labels: str | None = None
+    events: str | None = None
+    report: str | None = None
+    checkpoint: float = 30.0  # seconds
+    kafka_config: str | None = None
+    idle_exit: float | None = None  # seconds without a row
+
+
+def follow(job: Stream, complain: Callable[[str], None]) -> dict[str, Any]:
+    """Run until the input ends or a signal comes. ``complain`` is told of each bad row."""
+    files = [None if path and "://" in path else path for path in (job.input, job.labels, job.events)]
+    check_paths(job.state, [files[0], job.kafka_config], files[1:], job.report)
+    with ExitStack() as stack:
+        if job.state:
+            stack.enter_context(locked(job.state))
+        return _Follower(job, complain).run(stack)
+
+
+@dataclass
+class _Follower:
+    job: Stream
+    complain: Callable[[str], None]
+    tally: Counter[str] = field(default_factory=Counter)
+    unrecorded: Events = field(default_factory=Events)
+    sinks: dict[str, TableAppender] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        job = self.job
+        state = load_state(job.state) if job.state and Path(job.state).exists() else None
+        self.engine = open_engine(state, job.rows, job.model)
+        self.notes = self.engine.notes.facts
+        self.layout, self.dialect = (
+            job.rows.layout(self.notes, self.engine.columns),
+            job.rows.dialect(self.notes),
+        )
+        self.engine.columns = list(self.layout.columns)
+        self.notes.update(remember(self.layout, self.dialect))
+        self.source = open_source(job.input, self.layout, self.dialect, job.kafka_config)
+
+    def run(self, stack: ExitStack) -> dict[str, Any]:
+        scale_from_file(self.engine, self.source)
+        with catching(signal.SIGINT, signal.SIGTERM) as signals:
+            saved = last_row = time.monotonic()
+            blocks = stack.enter_context(
+                closing(self.source.blocks(self.notes.get("positions", {}).get(self.source.key)))
+            )
+            for block in self._saving_if_cut(blocks):
+                if len(block.rows) or block.problems:
+                    self._open_sinks(stack)
+                    self._take(block)
+                    last_row = time.monotonic()
+                self._note_position(block.position)
+                if signals or (
+                    self.job.idle_exit is not None and time.monotonic() - last_row > self.job.idle_exit
+                ):
+                    break
+                if last_row > saved and time.monotonic() - saved >= self.job.checkpoint:
+                    self._save()
+                    saved = time.monotonic()
+            self._open_sinks(stack)
+            self._save()
+            stack.close()
+        if self.job.report:
+            write_report(self.engine, self.job.report)
+        counts = {
+            name: self.tally[name] for name in ("learned", "bad", "unclustered", "noise", *Events().counts())
+        }
+        return (
+            stream_facts(self.engine)
+            | counts
+            | {"stopped_by": signal.Signals(signals[0]).name if signals else None}
+        )
+
+    def _saving_if_cut(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """If the source fails between two blocks, what was learned is whole, so keep it."""
+        try:
+            yield from blocks
+        except (ValueError, OSError):
+            if self.sinks or self.tally:
+                self._save()
+            raise
+
+    def _open_sinks(self, stack: ExitStack) -> None:
+        """Not before the input has proved readable, as opening an output may empty it."""
+        schemas = {"labels": self._label_table(None).schema, "events": _event_table(Events(), 0).schema}
+        for name, schema in schemas.items():
+            if (path := getattr(self.job, name)) and name not in self.sinks:
+                resume = self.notes.get("outputs", {}).get(name)
+                self.sinks[name] = stack.enter_context(open_sink(path, schema, resume, self.job.kafka_config))
+
+    def _take(self, block: Block) -> None:
+        rows, problems, seen = block.rows, list(block.problems), self.notes.get("numbered", 0)
+        count = len(rows) + len(problems)
+        numbers = seen + block.numbers - (block.position.get("rows", count) - count)
+        usable = ~np.isnan(rows.coordinates).any(axis=1)
+        complete, valid = np.flatnonzero(usable), np.ones(len(rows), bool)
+        for fault in self.engine.space.faults(
+            rows.coordinates if usable.all() else rows.coordinates[usable], self.engine.columns
+        ):
+            problems.append(f"{rows.where(int(complete[fault.row]))}: {fault.problem}")
+            usable[complete[fault.row]] = valid[complete[fault.row]] = False
+        learned = rows if usable.all() else rows.take(usable)
+        result = self.engine.learn_and_label(
+            learned.coordinates, learned.weights, learned.times, scored="labels" in self.sinks
+        )
+
+        if "labels" in self.sinks:
+            ids = to_arrow_array(numbers) if rows.ids is None else read_ids(rows.ids).as_text().to_arrow()
+            table = self._label_table((ids, usable, result))
+            self.sinks["labels"].write(table if valid.all() else table.filter(to_arrow_array(valid)))
+        self._write_events(result, numbers[usable])
+        self._note_history(result)
+        for problem in problems:
+            self.complain(problem)
+        self.notes["numbered"] = seen + count
+        noise, blank = int(np.count_nonzero(result.labels < 0)), int(np.count_nonzero(valid & ~usable))
+        self.tally.update(learned=len(learned), bad=len(problems), unclustered=blank, noise=noise)
+        announce(f"{self.tally['learned']:,} rows learned")
+
+    def _label_table(self, block: tuple[pa.Array, np.ndarray, Labelled] | None) -> pa.Table:
+        schema = pa.schema(
+            {
+                "id": pa.large_string() if self.layout.id else pa.int64(),
+                "cluster": pa.int64(),
+                "score": pa.float64(),
+            }
+        )
+        if block is None:
+            return pa.Table.from_batches([], schema)
+        ids, usable, result = block
+        columns = [to_arrow_array(result.labels), to_arrow_array(np.round(result.scores, 6))]
+        if not usable.all():
+            columns = [column.take(pa.array(np.cumsum(usable) - 1, mask=~usable)) for column in columns]
+        return pa.Table.from_arrays([ids, *columns], schema=schema)
+
+    def _write_events(self, result: Labelled, numbers: np.ndarray) -> None:
+        for stop, events in result.steps:
+            self.tally.update(event.kind for event in events)
+            if events and "events" in self.sinks:
+                self.sinks["events"].write(_event_table(events, int(numbers[stop - 1])))
+
+    def _note_history(self, result: Labelled) -> None:
+        """An entry for each twentieth more of the stream, or sooner while it is young."""
+        self.unrecorded += [event for _, events in result.steps for event in events]
+        rows, last = (
+            self.engine.memory.rows if self.engine.memory else 0,
+            self.notes.get("history", [{"at": 0}])[-1]["at"],
+        )
+        if rows > last + min(last // 20, 10_000):
+            record_run(self.notes, rows, self.engine.cluster_sizes(), self.unrecorded)
+            self.unrecorded = Events()
+
+    def _note_position(self, position: dict[str, Any]) -> None:
+        if position and self.source.key:
+            others = [
+                (key, value)
+                for key, value in self.notes.get("positions", {}).items()
+                if key != self.source.key
+            ]
+            self.notes["positions"] = dict([*others[-_SOURCES_REMEMBERED:], (self.source.key, position)])
+
+    def _save(self) -> None:
+        """The outputs' lengths and the input's position are saved with the model, in one write."""
+        marks = {name: sink.checkpoint() for name, sink in self.sinks.items()}
+        if self.job.state:
+            self.notes["outputs"] = self.notes.get("outputs", {}) | marks
+            save_state(persistence.to_state(self.engine), self.job.state)
+
+
+def _event_table(events: Events, row: int) -> pa.Table:
+    table = events.to_arrow()
+    table = table.set_column(3, "size", table["size"].cast(pa.float64()))
+    return table.append_column("row", to_arrow_array(np.full(len(events), row)))

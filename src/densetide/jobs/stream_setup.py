@@ -1,0 +1,88 @@
+"""A stream engine from a command's options and its state, and the facts about one."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from densetide.core.metrics import Space
+from densetide.core.state import State
+from densetide.core.units import span_length
+from densetide.jobs.advice import stream_advice
+from densetide.jobs.options import RowOptions, amount, contradiction
+from densetide.jobs.sources import Source
+from densetide.runtime.threads import announce, count_threads
+from densetide.stream import persistence
+from densetide.stream.engine import StreamEngine
+from densetide.stream.settings import AUTO, Settings
+
+
+@dataclass(frozen=True)
+class StreamOptions:
+    """None means not given."""
+
+    eps: Any = None
+    min_weight: Any = None
+    half_life: Any = None
+    window: Any = None
+    density: str | None = None
+    max_leaders: int | None = None
+
+
+def open_engine(state: State | None, rows: RowOptions, model: StreamOptions) -> StreamEngine:
+    if model.half_life is not None and model.window is not None:
+        raise ValueError("give --half-life or --window, not both")
+    options = vars(model) | {"metric": rows.metric, "scale": rows.scale}
+    given: dict[str, Any] = {
+        name: amount(value) if isinstance(value, str) else value
+        for name, value in options.items()
+        if value is not None
+    }
+    if state is None:
+        if rows.time and not {"half_life", "window"} & given.keys():
+            raise ValueError(
+                "with --time, say how fast to forget in its units: --half-life or --window, such as 30d"
+            )
+        given["metric"] = rows.first_metric
+        return StreamEngine(Settings(**given), count_threads(-1))
+    engine = persistence.from_state(state, count_threads(-1))
+    stored = engine.settings if engine.settings.window is None else replace(engine.settings, half_life=None)
+    for name, value in given.items():
+        if _meaning(name, value, engine.space) != _meaning(name, getattr(stored, name), engine.space):
+            raise contradiction(f"--{name.replace('_', '-')}", value, getattr(stored, name))
+    return engine
+
+
+def _meaning(name: str, value: Any, space: Space) -> Any:
+    """So that 1km is 1000m, and 1d is 24h."""
+    if value in (None, AUTO):
+        return value
+    if name in ("half_life", "window"):
+        return span_length(value, name)
+    return space.radius(value) if name == "eps" else value
+
+
+def scale_from_file(engine: StreamEngine, source: Source) -> None:
+    """A file's scale comes from a first pass over it. On a pipe the engine takes it from the first rows."""
+    if engine.settings.scale and engine.memory is None and source.is_file:
+        announce("measuring the columns")
+        blocks = (block.rows.coordinates for block in source.blocks(None))
+        engine.space = engine.space.scaled_like(
+            (rows[~np.isnan(rows).any(axis=1)] for rows in blocks), engine.settings.scale
+        )
+
+
+def stream_facts(engine: StreamEngine) -> dict[str, Any]:
+    memory, outcome = engine.recluster()
+    in_force = dict(zip(("eps", "min_weight"), engine.parameters(), strict=True)) if engine.memory else {}
+    settings = engine.settings.facts() | in_force | {"columns": engine.columns}
+    return {
+        "engine": "stream",
+        "rows": memory.rows,
+        "clusters": len(outcome.roster.ids),
+        "leaders": len(outcome.minis),
+        "weight": float(outcome.weights.sum()),
+        "eps_chosen": engine.settings.eps == AUTO and engine.memory is not None,
+        "settings": settings | ({} if engine.settings.window is None else {"half_life": None}),
+        "advice": stream_advice(engine),
+    }
