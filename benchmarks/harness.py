@@ -1,7 +1,10 @@
 """What every benchmark shares: timing, the public data, and sections of the benchmarks page."""
 
 import gc
+import multiprocessing
 import os
+import re
+import resource
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,3 +50,40 @@ def ratio(value: float, target: float | None = None, at_most: bool = False) -> s
     return (
         f"{value:,.0f}x" if value >= 20 else f"{value:.2g}x" if value < 1 else f"{value:.1f}x"
     ) + " (missed)" * missed
+
+
+def isolated(
+    function: Callable[..., Any], *arguments: Any, seconds: float = 600, gigabytes: float = 0
+) -> Any:
+    """Call a function in a process of its own. If that fails, the result is a few words that say how."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    child = context.Process(target=_answer, args=(theirs, gigabytes, function, arguments))
+    child.start()
+    theirs.close()
+    try:
+        return ours.recv() if ours.poll(seconds) else f"over {seconds:g} s"
+    except EOFError:
+        return "crashed"
+    finally:
+        child.kill()
+        child.join()
+
+
+def _answer(pipe: Any, gigabytes: float, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    if gigabytes:
+        resource.setrlimit(resource.RLIMIT_DATA, (int(gigabytes * 1e9),) * 2)
+    try:
+        pipe.send(function(*arguments))
+    except MemoryError:
+        pipe.send(f"over {gigabytes:g} GB")
+
+
+def peak_gigabytes() -> float:
+    """This process's largest resident size. Unlike ``ru_maxrss``, it does not inherit its parent's."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
+
+
+def checked(right: bool, what: str) -> None:
+    if not right:
+        raise AssertionError(f"wrong answer: {what}")

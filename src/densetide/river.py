@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from densetide.core.clock import read_times
 from densetide.core.errors import import_extra
 from densetide.estimators import stream
+from densetide.stream.engine import StreamEngine
 from densetide.stream.settings import MAX_LEADERS
 
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ else:
     Clusterer = import_extra("river.base", "river").Clusterer
 
 _WAITING = 512  # rows held back, so that one kernel call serves many
+_LAG = 32
 
 
 class LeaDenStream(Clusterer):
@@ -50,11 +53,14 @@ class LeaDenStream(Clusterer):
     @property
     def model(self) -> stream.LeaDenStream:
         """The model with every row learned: for ``clusters_``, ``events_``, ``save`` and the rest."""
+        self._flush()
+        return self._model
+
+    def _flush(self) -> None:
         if self._waiting:
             rows, weights, times = zip(*self._waiting, strict=True)
             self._model.learn(np.array(rows), weights, None if times[0] is None else times)
             self._waiting = []
-        return self._model
 
     @property
     def n_clusters(self) -> int:
@@ -67,9 +73,10 @@ class LeaDenStream(Clusterer):
         if type(t) is self._time_type and self._is_plain(row, t, w):
             self._waiting.append((row, w, t))
             if len(self._waiting) >= _WAITING:
-                self.model  # noqa: B018
+                self._flush()
         else:
             self.model.learn(np.array([row]), w, None if t is None else [t])
+            self._model._fitted().columns = [str(name) for name in features]
             self._features, self._time_type = features, type(t)
 
     def _is_plain(self, row: list[float], t: Any, w: float) -> bool:
@@ -81,8 +88,27 @@ class LeaDenStream(Clusterer):
         return size < 1e100 and 0 <= w < 1e100 and t == t and finite and (size > 0 or self.metric != "cosine")
 
     def predict_one(self, x: dict[Hashable, Any]) -> int:
-        """The row's cluster, or -1 for noise and before anything is learned."""
-        return int(self.model.predict(np.array([self._read(x, self._features)]))[0]) if self._features else -1
+        """The row's cluster, or -1 for noise and before anything is learned.
+
+        A row inside a cluster is answered without reclustering while at most 32 rows, spanning at
+        most a twentieth of the half-life, have been learned since. Noise is always checked afresh.
+        """
+        if not self._features:
+            return -1
+        engine, row = self._model._fitted(), np.array([self._read(x, self._features)])
+        if self._waiting and self._is_recent(engine) and (label := int(engine.predict(row)[0])) >= 0:
+            return label
+        self._flush()
+        return int(engine.predict(row)[0])
+
+    def _is_recent(self, engine: StreamEngine) -> bool:
+        if len(self._waiting) > _LAG or not engine.memory or engine.memory.first_rows is not None:
+            return False
+        elapsed: float = len(self._waiting)
+        if self._waiting[0][2] is not None:
+            latest = read_times([max(time for _, _, time in self._waiting)], 1)[0]
+            elapsed = (latest - engine.memory.leaders.head["now"])[0]
+        return elapsed <= engine.settings.span / 20
 
     def score_one(self, x: dict[Hashable, Any]) -> float:
         """The distance to the nearest dense leader, in units of eps: as in river, higher is more anomalous."""

@@ -139,6 +139,10 @@ def sound_state(state: State, engine: str) -> Iterator[None]:
         raise ValueError(f"the state is damaged: a part is missing or of the wrong kind ({error})") from error
 
 
+def require_counts(*counts: Any) -> None:
+    require(all(type(count) is int and 0 <= count < 2**60 for count in counts), "the counters")
+
+
 def require(condition: Any, what: str) -> None:
     """Kernels trust their arrays, so a state's parts must agree with each other before they run."""
     if not condition:

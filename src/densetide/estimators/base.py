@@ -48,7 +48,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         count, width = coordinates.shape
         if afresh and not count:
             raise ValueError("fit needs at least 1 row, but found 0 sample(s)")
-        if afresh and weights is not None and np.size(weights) and not np.any(weights):
+        if afresh and weights is not None and (given := np.asarray(weights)).size and not given.any():
             raise ValueError("sample_weight must not be all zero")
         if engine is None or (not engine.width and count):
             engine = self._new_engine(names)

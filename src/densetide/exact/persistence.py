@@ -1,11 +1,15 @@
 """An exact engine as a state, and back. A state holds facts only; the tree is rebuilt from them."""
 
+import math
+from typing import get_args
+
 import numpy as np
 
+from densetide.core.clock import Clock
 from densetide.core.events import Events
 from densetide.core.ids import Ids
 from densetide.core.metrics import Space
-from densetide.core.state import Notes, State, require, sound_state
+from densetide.core.state import Notes, State, require, require_counts, sound_state
 from densetide.dbscan.clustering import NOISE, Clustering
 from densetide.exact.batch import Batch
 from densetide.exact.engine import Counters, ExactEngine, Version
@@ -49,8 +53,12 @@ def from_state(state: State, threads: int = 1) -> ExactEngine:
             threads,
             state.facts["columns"],
         )
+        counters = Counters(**state.facts["counters"])
+        require_counts(counters.batches, counters.next_cluster, counters.next_row >> 4, state.facts["scans"])
+        require(counters.clock in (None, *get_args(Clock)) and math.isfinite(counters.latest), "the counters")
         store = Store.restore(engine.settings, _read_snapshot(state, engine.settings), threads)
-        engine.version = Version(store, Counters(**state.facts["counters"]), Events.from_arrays(arrays))
+        engine.version = Version(store, counters, Events.from_arrays(arrays))
+        require(len(engine.columns or ()) in (0, engine.width) or not engine.width, "the columns")
         engine.notes = Notes.of(state)
         return engine
 
@@ -75,7 +83,7 @@ def _read_snapshot(state: State, settings: Settings) -> Snapshot:
     born = state.array("born", np.int64, clusters)
     return Snapshot(
         Batch(coordinates, ids, weights, times),
-        Clustering(labels, is_core, clusters, int(state.facts["scans"])),
+        Clustering(labels, is_core, clusters, state.facts["scans"]),
         cluster_ids,
         born,
     )

@@ -19,7 +19,7 @@ _AXES = 3  # a split tries this many of the widest axes
 def choose_subtree(tree: Tree, node: int, wanted: int, low: np.ndarray, high: np.ndarray) -> int:
     """The ``wanted`` lane whose box grows least to hold a box; of equals, the smallest.
 
-    Among leaves, one that would grow into a sibling gives way to one that would not.
+    One that would grow into a sibling gives way to one that would not.
     """
     lows, highs = tree.boxes[node, 0], tree.boxes[node, 1]
     growth, margin = scratch(FANOUT, np.float64), scratch(FANOUT, np.float64)
@@ -40,7 +40,7 @@ def choose_subtree(tree: Tree, node: int, wanted: int, low: np.ndarray, high: np
                 or (growth[lane] == growth[best] and margin[lane] < margin[best])
             ):
                 best = lane
-        if growth[best] == 0 or tree.nodes[node].level or not _would_overlap(tree, node, best, low, high):
+        if growth[best] == 0 or not _would_overlap(tree, node, best, low, high):
             return best
         first, wanted = best if first == NONE else first, wanted & ~(1 << best)
     return first

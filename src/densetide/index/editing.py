@@ -52,12 +52,14 @@ def has_room(tree: Tree) -> bool:
 @helper
 def insert_row(tree: Tree, row: int, point: np.ndarray) -> None:
     """Full children are split on the way down, so a parent always has room for the new half."""
-    node = _root_with_room(tree)
+    node, wanted = _root_with_room(tree), -1
     while True:
-        entry = node * FANOUT + choose_subtree(tree, node, tree.nodes[node].used, point, point)
+        entry = node * FANOUT + choose_subtree(tree, node, tree.nodes[node].used & wanted, point, point)
         lows, _, used = contents(tree, entry)
         if count_lanes(used) == lows.shape[1]:
-            _split(tree, entry)
+            wanted = (
+                1 << entry % FANOUT | 1 << _split(tree, entry) % FANOUT
+            )  # the node has no room for a second
             continue
         low, high = box_of(tree, entry)
         for axis in range(len(point)):
@@ -65,7 +67,7 @@ def insert_row(tree: Tree, row: int, point: np.ndarray) -> None:
         if holds_leaf(tree, entry):
             place(tree, tree.children[entry] * LEAF + first_lane(~used), row, point)
             return
-        node = tree.children[entry]
+        node, wanted = tree.children[entry], -1
 
 
 @helper
@@ -119,11 +121,14 @@ def _drop_child(tree: Tree, entry: int) -> None:
 
 
 @helper
-def _split(tree: Tree, entry: int) -> None:
+def _split(tree: Tree, entry: int) -> int:
+    """Returns the entry of the new half."""
     lows, highs, _ = contents(tree, entry)
     low, high = box_of(tree, entry)
-    _move(tree, entry, choose_split(lows, highs, low, high), _add_child(tree, entry // FANOUT))
+    sibling = _add_child(tree, entry // FANOUT)
+    _move(tree, entry, choose_split(lows, highs, low, high), sibling)
     tighten(tree, entry)
+    return sibling
 
 
 @helper

@@ -21,6 +21,7 @@ from platformdirs import user_cache_path
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 _KERNEL_PACKAGES = ("runtime", "index", "core", "dbscan", "tuning", "exact", "stream")
 
 
@@ -38,7 +39,7 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and inline it into them."""
-    compiled: Any = numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function)
+    compiled = numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
     specialise = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: specialise(tuple(map(_widen, kinds)), named)
     return cast(Function, compiled)

@@ -1,0 +1,58 @@
+"""Labelled streams, where to score them, and the grid of settings that every clusterer is tuned on."""
+
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.neighbors import NearestNeighbors
+
+from benchmarks.harness import DATA
+from benchmarks.workloads import kdd, unit_scaled
+from densetide.datasets import drifting_gaussians, drifting_shapes
+
+RECENT = 1000  # rows scored at each checkpoint; also every clusterer's horizon or half-life
+MAIN = ("drifting shapes", "drifting Gaussians", "KDD, every fifth row")
+
+
+class Stream(NamedTuple):
+    X: np.ndarray
+    truth: np.ndarray
+    checkpoints: list[int]
+    scale: float  # a typical distance to the tenth neighbour
+
+    @property
+    def grid(self) -> list[tuple[float, int]]:
+        """Twelve settings: six radii, each with a lenient and a strict density."""
+        return list(product(self.scale * np.array([0.45, 0.7, 1, 1.4, 2, 3]), (0, 1)))
+
+
+def file_names() -> list[str]:
+    return [
+        f"{folder}/{path.name.split('.')[0]}"
+        for folder in ("streams", "shapes")
+        for path in sorted((DATA / folder).iterdir())
+    ]
+
+
+@cache
+def load(name: str, rows: int) -> Stream:
+    if name.startswith("drifting"):
+        X, truth = (drifting_shapes if "shapes" in name else drifting_gaussians)(rows, seed=1)
+    elif name.startswith("KDD"):
+        X, truth = (values[::5][: 2 * rows] for values in kdd())
+    else:
+        table = pd.read_csv(next(DATA.glob(f"{name}.*"))).drop(columns="batch", errors="ignore")
+        table = (table.sample(frac=1, random_state=0) if name.startswith("shapes") else table).head(rows // 5)
+        X, truth = table.drop(columns="label").to_numpy(float), table.label.to_numpy()
+        X = unit_scaled(X) if X.shape[1] > 3 else X
+    step = RECENT if name.startswith("KDD") else max(2 * RECENT, len(X) // 10)
+    checkpoints = [*range(step, len(X) - step // 2, step), len(X)]
+    if name.startswith("KDD"):  # most windows hold one attack alone, which says nothing
+        checkpoints = [
+            stop for stop in checkpoints if np.bincount(truth[stop - RECENT : stop]).max() <= 0.9 * RECENT
+        ]
+    sample = X[: checkpoints[0]][-RECENT:]
+    scale = float(np.quantile(NearestNeighbors().fit(sample).kneighbors(sample, 10)[0][:, -1], 0.9))
+    return Stream(np.ascontiguousarray(X), truth, checkpoints, scale)

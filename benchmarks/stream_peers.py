@@ -1,0 +1,173 @@
+"""Stream clusterers behind one interface: learn a stream, and label the latest rows at each checkpoint."""
+
+import importlib.util
+import json
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.metrics import pairwise_distances_argmin
+
+from benchmarks.stream_data import RECENT, Stream
+from densetide import LeaDenStream
+from densetide.evaluation import score_labels
+
+RIVER = ("river DenStream", "river DBSTREAM")
+OTHERS = (
+    "MOA DenStream",
+    "MOA CluStream",
+    "MOA D-Stream",
+    "MOA ClusTree",
+    "faisst-denstream",
+    "pysame Birch",
+)
+
+
+def river_model(name: str, radius: float, strict: int) -> Any:
+    from river import cluster
+
+    if name == "river DBSTREAM":
+        return cluster.DBSTREAM(radius, 1 / RECENT, 100, (0.05, 0.3)[strict], (1, 4)[strict])
+    return cluster.DenStream(
+        100 / RECENT, 0.6, (2, 6)[strict], radius / 2, n_samples_init=200, stream_speed=100
+    )
+
+
+def _python_model(
+    name: str, stream: Stream, radius: float, strict: int, options: dict
+) -> tuple[Any, Callable, Callable]:
+    """The rows in the form that a clusterer takes, how it learns some, and how it labels some."""
+    if name in RIVER:
+        model, rows = river_model(name, radius, strict), [dict(enumerate(row)) for row in stream.X.tolist()]
+
+        def label(rows: list[dict]) -> np.ndarray:
+            """As ``predict_one`` would, without reclustering for each row."""
+            model.predict_one(rows[0])
+            found = model.centers.values() if getattr(model, "initialized", True) else ()
+            centres = [[centre[key] for key in rows[0]] for centre in found]
+            return (
+                pairwise_distances_argmin([list(row.values()) for row in rows], centres)
+                if centres
+                else np.full(len(rows), -1)
+            )
+
+        return rows, lambda rows: [model.learn_one(row) for row in rows], label
+    if name == "faisst-denstream":
+        from faisst_denstream.DenStream import DenStream
+        from loguru import logger
+
+        logger.remove()
+        model = DenStream(1 / RECENT, (3, 10)[strict], 0.5, radius / 2, 200)
+        return stream.X, model.partial_fit, model.predict
+    if name == "pysame Birch":
+        from pysame import Birch
+
+        model = Birch(stream.X.shape[1], _classes(stream), radius, (20, 50)[strict])
+        return stream.X, model.partial_fit, model.predict
+    weights = (2, 4) if options.get("density") == "leader" else (4, 12)
+    model = LeaDenStream(radius, weights[strict], RECENT, **options)
+    return stream.X, model.learn, model.predict
+
+
+def _classes(stream: Stream) -> int:
+    return round(
+        np.median(
+            [
+                len(set(stream.truth[max(stop - RECENT, 0) : stop].tolist()) - {-1})
+                for stop in stream.checkpoints
+            ]
+        )
+    )
+
+
+def _run_python(
+    name: str, stream: Stream, setting: tuple[float, int], limit: float, options: dict
+) -> tuple[float, list]:
+    rows, learn, label = _python_model(name, stream, *setting, options)
+    spent, labels, start, deadline = 0.0, [], 0, perf_counter() + limit
+    for stop in stream.checkpoints:
+        for at in range(start, stop, step := stop if name == "densetide" else 500):
+            part, began = rows[at : min(at + step, stop)], perf_counter()
+            learn(part)
+            spent += perf_counter() - began
+            if perf_counter() > deadline:
+                raise TimeoutError
+        labels.append(np.asarray(label(rows[max(stop - RECENT, 0) : stop])))
+        start = stop
+    return spent, labels
+
+
+def _run_moa(name: str, stream: Stream, setting: tuple[float, int], limit: float) -> tuple[float, list]:
+    """MOA's DenStream and D-Stream have fixed ranges or cells, so the rows are scaled to suit the radius."""
+    (radius, strict), classes, size = setting, _classes(stream), setting[0] / stream.scale
+    options = {
+        "MOA DenStream": f"denstream.WithDBSCAN -h {RECENT} -e 0.02 -b 0.4 -m {(3, 8)[strict]} -i 200 -l 0.1",
+        "MOA CluStream": f"clustream.WithKmeans -h {RECENT} -m {max(classes + 1, int(60 / size))} -t {2 + strict} -k {classes}",
+        "MOA D-Stream": f"dstream.Dstream -d 0.999 -m {(1.5, 3)[strict]}",
+        "MOA ClusTree": f"clustree.ClusTree -h {RECENT} -H {max(2, round(6 - 1.5 * size))}" + " -B" * strict,
+    }[name]
+    X = (stream.X - stream.X.min(axis=0)) / radius * (0.04 if name == "MOA DenStream" else 1)
+    jar = Path(importlib.util.find_spec("capymoa").origin).parent / "jar" / "moa.jar"
+    with tempfile.NamedTemporaryFile() as file:
+        X.astype(">f8").tofile(file.name)
+        arguments = [
+            file.name,
+            stream.checkpoints[-1],
+            X.shape[1],
+            ",".join(map(str, stream.checkpoints)),
+            RECENT,
+            options,
+        ]
+        command = ["java", "-cp", jar, Path(__file__).with_name("Moa.java"), *arguments]
+        output = subprocess.run(
+            list(map(str, command)), capture_output=True, text=True, check=True, timeout=limit
+        ).stdout
+    *labels, spent = (json.loads(line[1:]) for line in output.splitlines() if line.startswith("@"))
+    if name == "MOA ClusTree":  # it has no offline phase, so it is told the number of classes
+        fits = (
+            KMeans(min(classes, len(centres)), n_init=3, random_state=0).fit(centres) for centres in labels
+        )
+        labels = [
+            fit.predict(X[stop - RECENT : stop]) for fit, stop in zip(fits, stream.checkpoints, strict=True)
+        ]
+    return spent, labels
+
+
+def trial(
+    name: str, stream: Stream, setting: tuple[float, int], limit: float, **options: Any
+) -> dict[str, float] | None:
+    """Mean scores over the checkpoints and rows learned a second, or None if it failed or ran out of time."""
+    try:
+        spent, labels = (
+            _run_moa(name, stream, setting, limit)
+            if name.startswith("MOA")
+            else _run_python(name, stream, setting, limit, options)
+        )
+    except (TimeoutError, subprocess.SubprocessError):
+        return None
+    scores = [
+        score_labels(stream.truth[max(stop - RECENT, 0) : stop], np.array(found))
+        for stop, found in zip(stream.checkpoints, labels, strict=True)
+    ]
+    return {key: float(np.mean([score[key] for score in scores])) for key in scores[0]} | {
+        "rate": stream.checkpoints[-1] / spent
+    }
+
+
+def tune(
+    name: str, stream: Stream, limit: float, settings: slice = slice(None), **options: Any
+) -> tuple[float, int] | None:
+    """The setting with the best ARI. Smaller radii cost more, so the search stops at the first that is too slow."""
+    best, best_ari = None, -np.inf
+    for setting in reversed(stream.grid[settings]):
+        result = trial(name, stream, setting, limit, **options)
+        if result is None and best is not None:
+            break
+        if result and result["ari"] > best_ari:
+            best, best_ari = setting, result["ari"]
+    return best

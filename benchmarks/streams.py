@@ -1,0 +1,171 @@
+"""LeaDen-Stream beside other stream clusterers, each tuned on the same grid."""
+
+import multiprocessing
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from time import perf_counter
+
+import numpy as np
+
+import densetide.river
+from benchmarks.harness import Section, duration, isolated, peak_gigabytes, ratio, timed
+from benchmarks.stream_data import MAIN, RECENT, file_names, load
+from benchmarks.stream_peers import OTHERS, RIVER, river_model, trial, tune
+from densetide import LeaDenStream
+from densetide.datasets import drifting_shapes
+
+LIMIT = 15  # seconds for one setting
+
+
+def _tune(peer: str, name: str, rows: int, settings: slice) -> tuple[float, int] | None:
+    warnings.simplefilter("ignore")
+    return tune(peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 4, settings)
+
+
+def contest(pairs: list[tuple[str, str]], rows: int, settings: slice) -> dict:
+    """Tune side by side, then time each best setting with nothing else running."""
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        futures = {pair: pool.submit(_tune, *pair, rows, settings) for pair in pairs}
+    results = {}
+    for (peer, name), future in futures.items():
+        if setting := future.result():
+            runs = [
+                trial(peer, load(name, rows), setting, 10 * LIMIT)
+                for _ in range(5 if peer in ("densetide", "pysame Birch") else 1)
+            ]
+            results[peer, name] = max(runs, key=lambda run: run["rate"]) | {"setting": setting}
+    return results
+
+
+def rate(value: float) -> str:
+    return f"{value / 1e6:.2f}M" if value >= 1e6 else f"{value / 1e3:.3g}k"
+
+
+def verdict(results: dict, name: str) -> dict:
+    ours, peers = (
+        results["densetide", name],
+        [result for (peer, other), result in results.items() if other == name and peer != "densetide"],
+    )
+    lead = ours["ari"] - max(peer["ari"] for peer in peers)
+    row = {
+        "ARI lead": f"{lead:+.2f}" + " (missed)" * (lead < -0.01),
+        "vs fastest": ratio(ours["rate"] / max(peer["rate"] for peer in peers), 2),
+    }
+    return row | (
+        {"vs DBSTREAM": ratio(ours["rate"] / results[RIVER[1], name]["rate"], 30)}
+        if (RIVER[1], name) in results
+        else {}
+    )
+
+
+def row_by_row(model: object, rows: list[dict], predicting: bool) -> float:
+    began = perf_counter()
+    for row in rows:
+        if predicting:
+            model.predict_one(row)
+        model.learn_one(row)
+    return (perf_counter() - began) / len(rows)
+
+
+def small_calls(results: dict, name: str, count: int) -> dict:
+    X, (radius, strict) = load(name, count).X, results["densetide", name]["setting"]
+    rows, settings = (
+        [dict(enumerate(row)) for row in X[: count // 10].tolist()],
+        (radius, (4, 12)[strict], RECENT),
+    )
+    models = (
+        densetide.river.LeaDenStream(*settings),
+        river_model(RIVER[1], *results[RIVER[1], name]["setting"]),
+    )
+    cut = len(rows) * 9 // 10
+    models[0].learn_one(rows[0])
+    models[0].predict_one(rows[0])
+    learning, both = (
+        [row_by_row(model, part, predicting) for model in models]
+        for part, predicting in ((rows[:cut], False), (rows[cut:], True))
+    )
+    model = LeaDenStream(*settings).partial_fit(X[:RECENT])
+    batches = timed(lambda: [model.partial_fit(X[at : at + 1000]) for at in range(0, len(X), 1000)], 3)[
+        0
+    ] / len(X)
+    cells = {
+        "`learn_one`": (*learning, 2),
+        "`predict_one` and `learn_one`": (*both, 2),
+        "`partial_fit` of 1,000": (batches, both[1], 100),
+    }
+    return {"Stream": name} | {
+        title: f"{duration(ours)} against {duration(theirs)}: {ratio(theirs / ours, target)}"
+        for title, (ours, theirs, target) in cells.items()
+    }
+
+
+def growth(kind: str, blocks: int, size: int) -> dict:
+    X = (
+        drifting_shapes(size).X
+        if kind == "drifting shapes"
+        else np.random.default_rng(0).random((size, 2)) * 200
+    )
+    model, marks = LeaDenStream(0.3, 10).learn(X[:50_000]), []
+    for _ in range(blocks):
+        marks.append((timed(lambda: model.learn(X))[0] / size, peak_gigabytes()))
+    row = {"Stream": kind, "Leaders": f"{len(model.leaders_):,}"}
+    return row | {
+        f"After {count * size:,} rows": f"{marks[count - 1][0] * 1e9:.0f} ns a row, {marks[count - 1][1]:.2f} GB"
+        for count in (1, blocks // 10, blocks)
+    }
+
+
+def run(quick: bool) -> list[Section]:
+    rows, main, files = (10_000, MAIN[:1], file_names()[:1]) if quick else (50_000, MAIN, file_names())
+    everyone, usual = ("densetide", *RIVER, *OTHERS), ("densetide", *RIVER, "pysame Birch")
+    pairs = [(peer, name) for name in main for peer in everyone] + [
+        (peer, name) for name in files for peer in usual
+    ]
+    results = contest(pairs, rows, slice(6, 7) if quick else slice(None))
+
+    def cell(peer: str, name: str) -> str:
+        found = results.get((peer, name))
+        return (
+            f"{rate(found['rate'])}; {found['ari']:.2f}, {found['purity']:.2f}, {found['clusters']:.0f}"
+            if found
+            else "failed or too slow"
+        )
+
+    first = [{"Clusterer": peer} | {name: cell(peer, name) for name in main} for peer in everyone]
+    first += [
+        {"Clusterer": f"**{title}**"} | {name: verdict(results, name).get(title, "") for name in main}
+        for title in verdict(results, main[0])
+    ]
+    others = [
+        {"Stream": name} | {peer: cell(peer, name) for peer in usual} | verdict(results, name)
+        for name in files
+    ]
+    sizes = (10, 20_000) if quick else (100, 10**6)
+    return [
+        Section(
+            "Stream clusterers",
+            "Each cell is rows learned a second; then ARI, purity and the number of clusters on the last 1,000 rows, averaged "
+            f"over checkpoints, true noise left out. Generated streams have {rows:,} rows; KDD is min-max scaled and scored where "
+            "no class exceeds 90%. Every clusterer gets the same twelve settings (six radii, two densities), a memory of about "
+            f"1,000 rows and {LIMIT} s for each, and is shown at its best ARI. MOA is timed inside the JVM, after warming up; "
+            "CluStream, ClusTree and Birch are told the number of classes. Targets: within 0.01 of the best ARI, and on KDD "
+            "0.80 with purity 0.95; 2x the fastest peer; 30x DBSTREAM.",
+            first,
+        ),
+        Section(
+            "Stream clusterers on public data",
+            f"The same, on at most {rows // 5:,} rows of each file. The shapes are shuffled, and wide files min-max scaled.",
+            others,
+        ),
+        Section(
+            "Small calls against river",
+            "Time for each row, ours against river's DBSTREAM, both at their tuned settings. `partial_fit` is set against "
+            "`predict_one` and `learn_one`. Targets: 2x, 2x and 100x.",
+            [small_calls(results, name, rows) for name in main if (RIVER[1], name) in results],
+        ),
+        Section(
+            "Long streams",
+            "`learn` with the default half-life, and the process's peak size. Target: both flat.",
+            [isolated(growth, kind, *sizes) for kind in ("drifting shapes", "uniform noise")],
+        ),
+    ]
