@@ -1,0 +1,47 @@
+"""Table names. What a user types is only compared with the catalogue, and never becomes SQL."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import NamedTuple
+
+
+class Relation(NamedTuple):
+    """A table or a view."""
+
+    schema: str
+    name: str
+
+
+class Entry(NamedTuple):
+    """What the catalogue says of a relation."""
+
+    relation: Relation
+    visible: bool  # it can be named without its schema
+    ours: bool  # it carries densetide's comment
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def find_table(typed: str, catalogue: Sequence[Entry]) -> Relation:
+    """The relation that ``name`` or ``schema.name`` means, quoted or not. The exact case wins."""
+    for fold in (str, str.casefold):
+        found = [entry.relation for entry in catalogue if fold(typed) in map(fold, _spellings(entry))]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            choices = " or ".join(".".join(map(quote, relation)) for relation in found)
+            raise ValueError(f"--table {typed} may mean {choices}; give one of these")
+    known = [name if visible else f"{schema}.{name}" for (schema, name), visible, _ in catalogue]
+    close = get_close_matches(typed, known, cutoff=0.5)
+    raise ValueError(f"there is no table or view {typed!r}" + f"; similar: {', '.join(close)}" * bool(close))
+
+
+def _spellings(entry: Entry) -> list[str]:
+    schemas, names = ((part, quote(part)) for part in entry.relation)
+    return [f"{schema}.{name}" for schema in schemas for name in names] + list(names) * entry.visible

@@ -1,0 +1,100 @@
+"""SQLite, where each value has a type of its own, so the data says how a column must be read."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from densetide.warehouse.adbc import AdbcDatabase
+from densetide.warehouse.database import SIGNATURE, BusyError, Column, DriverError, Key, cast, declare
+from densetide.warehouse.names import Entry, Relation, literal, quote
+
+_COMMENT = f"/* {SIGNATURE} */"
+_EXAMPLES = {"BIGINT": "0", "REAL": "0.0", "TEXT": "''"}
+
+
+class Sqlite(AdbcDatabase):
+    moment_type, blob_type, list_type = "TEXT", "BLOB", "TEXT"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__("adbc_driver_sqlite", f"{path.resolve().as_uri()}?mode=rw")
+        self._wait_for_locks(60)
+
+    def _wait_for_locks(self, seconds: int) -> None:
+        self.query(f"PRAGMA busy_timeout = {1000 * seconds}")
+
+    def _home(self, relation: Relation) -> dict[str, str]:
+        return {"target_catalog": relation.schema}
+
+    def begin(self, source: Relation) -> None:
+        self._wait_for_locks(0)
+        try:
+            self.execute("BEGIN IMMEDIATE")
+        except DriverError as error:
+            raise BusyError if "database is locked" in str(error) else error from None
+        self._wait_for_locks(60)  # a commit must outwait readers
+
+    def catalogue(self) -> list[Entry]:
+        found = self.rows(
+            f"SELECT name, instr(sql, {literal(_COMMENT)}) FROM sqlite_master WHERE type IN ('table', 'view')"
+        )
+        return [Entry(Relation("main", name), True, bool(ours)) for name, ours in found]
+
+    def column_types(self, relation: Relation) -> dict[str, str]:
+        return dict(self.rows(f"SELECT name, type FROM pragma_table_xinfo({literal(relation.name)})"))
+
+    def _first(self, sql: str, relation: Relation, condition: str) -> str | None:
+        found = self.rows(f"SELECT {sql} FROM {self.spell(relation)} WHERE {condition} LIMIT 1")
+        return found[0][0] if found else None
+
+    def key(self, relation: Relation, name: str) -> Key:
+        key = quote(name)
+        declared = "integer" if "INT" in self.column_types(relation)[name].upper() else "text"
+        kind = self._first(f"typeof({key})", relation, f"{key} IS NOT NULL") or declared
+        if other := self._first(f"typeof({key})", relation, f"typeof({key}) NOT IN ('{kind}', 'null')"):
+            raise ValueError(
+                f"{relation.name}, column {name!r}: the keys mix {kind} and {other} values; "
+                "cluster a view that casts them to one type"
+            )
+        return {
+            "integer": Key(Column(key, "BIGINT"), "INTEGER"),
+            "text": Key(Column(key, "TEXT"), "TEXT"),
+            "real": Key(Column(f"nullif(quote({key}), 'NULL')", "TEXT"), "REAL"),
+            "blob": Key(Column(f"hex({key})", "TEXT"), "BLOB", "unhex"),
+        }[kind]
+
+    def values(self, relation: Relation, names: Sequence[str]) -> list[Column]:
+        """A cast would turn any word into 0, so a column that holds text is read as text."""
+        wordy = {name: f"+{quote(name)} >= ''" for name in names}  # text and blobs sort after all numbers
+        texts = set()
+        while wordy:
+            which = " ".join(f"WHEN {test} THEN {literal(name)}" for name, test in wordy.items())
+            if (name := self._first(f"CASE {which} END", relation, " OR ".join(wordy.values()))) is None:
+                break
+            texts.add(name)
+            del wordy[name]
+        return [_as_text(quote(name)) if name in texts else cast(name, "REAL") for name in names]
+
+    def digest(self, stamp: str, values: Sequence[Column]) -> list[Column]:
+        """SQLite has no hash function: numbers are summed with unrelated factors, and text is joined."""
+        texts = [f"quote({quote(stamp)})", *(f"quote({sql})" for sql, kind in values if kind == "TEXT")]
+        terms = [
+            f"coalesce({sql}, {-math.e}) * {math.log(at + 2.5) + math.sin(at + 1) / 2}"
+            for at, (sql, kind) in enumerate(values)
+            if kind == "REAL"
+        ]
+        return [Column(" || ".join(texts), "TEXT"), Column(" + ".join(["0.0", *terms]), "REAL")]
+
+    def select(self, columns: Sequence[Column], relation: Relation, condition: str = "TRUE") -> pa.Table:
+        """The driver takes each type from the first rows, which may all be NULL; so an example leads."""
+        examples = ", ".join(f"{_EXAMPLES[column.type]} AS c{at}" for at, column in enumerate(columns))
+        return self.query(f"SELECT {examples} UNION ALL {self._selection(columns, relation, condition)}")[1:]
+
+    def create(self, relation: Relation, columns: dict[str, str]) -> None:
+        self.execute(f"CREATE TABLE {self.spell(relation)} ({_COMMENT} {declare(columns)})")
+
+
+def _as_text(sql: str) -> Column:
+    """A plain cast may drop a real's last digits."""
+    return Column(f"iif(typeof({sql}) = 'real', printf('%!.17e', {sql}), CAST({sql} AS TEXT))", "TEXT")

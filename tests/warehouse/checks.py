@@ -1,0 +1,47 @@
+"""A small table, and the check that a database's results are DBSCAN's."""
+
+import numpy as np
+from reference import assert_is_dbscan
+from warehouse.databases import insert
+
+SETTINGS = {"id": "id", "columns": ["x", "y"], "eps": 0.5, "min_samples": 4}
+OPTIONS = ["--table", "t", "--id", "id", "--columns", "x,y", "--eps", "0.5", "--min-samples", "4"]
+
+
+def points(count, seed=0):
+    return np.random.default_rng(seed).uniform(0, count**0.5 / 2, (count, 2)).round(3).tolist()
+
+
+def fill(site, count=200):
+    site.run(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, x FLOAT8, y FLOAT8, stamp INTEGER)",
+        insert("t", [(row, x, y, row) for row, (x, y) in enumerate(points(count))]),
+    )
+
+
+def assert_exact(site, table="t", where="TRUE", eps=0.5, min_samples=4, metric="euclidean"):
+    """Joins by plain equality, as a user would."""
+    [(stored,)] = site.run(f"SELECT count(*) FROM {table}_clusters")
+    rows = site.run(
+        f"""SELECT CAST(x AS FLOAT8), CAST(y AS FLOAT8), cluster, is_core
+            FROM {table} s LEFT JOIN {table}_clusters c ON c.id = s.id WHERE {where}"""
+    )
+    assert len(rows) == stored
+    assert all(row[3] is not None for row in rows)
+    assert all((cluster is None) == (x is None or y is None) for x, y, cluster, _ in rows)
+    found = np.array([row for row in rows if row[2] is not None], float).reshape(-1, 4)
+    labels = found[:, 2].astype(int)
+    assert_is_dbscan(labels, found[:, 3].astype(bool), found[:, :2], eps, min_samples, metric)
+    sizes = zip(*np.unique(labels[labels >= 0], return_counts=True), strict=True)
+    assert site.run(f"SELECT cluster, size FROM {table}_cluster_summary ORDER BY 1") == list(sizes)
+
+
+def contents(site):
+    """Everything that a refresh writes, but the clock's times."""
+    queries = (
+        "SELECT * FROM t_clusters ORDER BY 1",
+        "SELECT * FROM t_cluster_summary ORDER BY 1",
+        "SELECT run, kind, cluster, size FROM t_cluster_events ORDER BY 1, 2, 3",
+        "SELECT * FROM t_cluster_state ORDER BY 1",
+    )
+    return [site.run(query) for query in queries]
