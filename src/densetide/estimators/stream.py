@@ -21,8 +21,10 @@ class LeaDenStream(Clusterer):
     ----------
     eps : float, str or "auto"
         The radius of a neighbourhood, as in DBSCAN. With ``haversine`` it needs a unit: ``"500m"``.
+        "auto" is chosen from the first 4,096 rows; a warning says if the stream later outgrows it.
     min_weight : float or "auto"
         The faded weight that makes a neighbourhood dense: the counterpart of ``min_samples``.
+        "auto" is a share of the weight held, chosen from the same rows.
     half_life : number or str
         A row's weight halves after so many rows or, when ``times`` are given, so much time: ``"15min"``.
     window : number or str, optional

@@ -5,6 +5,7 @@ import numpy as np
 from densetide.core.metrics import Space
 from densetide.exact.engine import ExactEngine
 from densetide.exact.ledger import GONE
+from densetide.stream.alerts import outgrown
 from densetide.stream.engine import StreamEngine
 
 _NEARLY_ALL = 0.9
@@ -34,7 +35,8 @@ def stream_advice(engine: StreamEngine) -> list[str]:
         1 - float(sizes.sum()) / held, float(np.max(sizes, initial=0)) / held, "--min-weight"
     )
     centres = memory.leaders.means[outcome.minis[_glance(len(outcome.minis))], 0]
-    return shape + scale_advice(space, centres, engine.columns)
+    stale = outgrown(memory, engine.settings)
+    return ([stale] if stale else shape) + scale_advice(space, centres, engine.columns)
 
 
 def shape_advice(noise: float, largest: float, threshold: str) -> list[str]:

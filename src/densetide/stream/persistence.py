@@ -6,11 +6,13 @@ from densetide.core.events import Events
 from densetide.core.metrics import Space
 from densetide.core.state import Notes, State, require, sound_state
 from densetide.dbscan.clustering import NOISE
-from densetide.stream.engine import Memory, StreamEngine
+from densetide.stream.engine import StreamEngine
 from densetide.stream.leaders import CHILDREN, MICRO, MINI, Summary, empty_summary, from_summary, to_summary
+from densetide.stream.memory import Memory
 from densetide.stream.offline import Roster
 from densetide.stream.online import Arrivals
 from densetide.stream.settings import Choice, Settings
+from densetide.stream.warmup import LAST_MILESTONE, joined
 
 ENGINE = "stream"
 
@@ -30,6 +32,7 @@ def to_state(engine: StreamEngine) -> State:
                 "counters": summary.counters,
                 "choice": {name: getattr(choice, name) for name in Choice._fields[1:]},
                 "next_cluster": roster.next_id,
+                "warned": list(memory.warned),
             }
             for records, (kind, (_, names)) in zip(
                 (summary.micros, summary.minis), _RECORDS.items(), strict=True
@@ -46,7 +49,7 @@ def to_state(engine: StreamEngine) -> State:
             state.arrays |= choice.space.arrays() | memory.events.arrays()
             if memory.first_rows is not None:
                 state.arrays |= {
-                    f"first_{name}": array for name, array in memory.first_rows._asdict().items()
+                    f"first_{name}": array for name, array in joined(memory.first_rows)._asdict().items()
                 }
     return engine.notes.added_to(state)
 
@@ -68,17 +71,21 @@ def _read_memory(state: State, settings: Settings) -> Memory:
         state.array("cluster_weights", np.float64, len(ids)),
         state.array("born", np.int64, len(ids)),
     )
-    summary, first_rows = _read_summary(state, settings, facts["columns"]), None
+    summary, first_rows, waiting = _read_summary(state, settings, facts["columns"]), None, 0
     require(np.isin(summary.minis["cluster"], np.append(ids, NOISE)).all(), "the clusters")
     if "first_values" in state.arrays:
         values = state.array("first_values", np.float64, None, facts["columns"])
         times = state.array("first_times", np.float64, 0 if facts["clock"] == "rows" else len(values))
-        first_rows = Arrivals(values, state.array("first_weights", np.float64, len(values)), times)
+        first_rows = (Arrivals(values, state.array("first_weights", np.float64, len(values)), times),)
+        waiting = len(values) - int(summary.counters["rows"])
+        require(waiting >= 0 and 0 < len(values) < LAST_MILESTONE, "the first rows")
     return Memory(
         choice,
         settings.rules(choice),
         from_summary(summary),
         first_rows=first_rows,
+        waiting=waiting,
+        warned=tuple(facts.get("warned", ())),
         roster=Roster(ids, weights, born, facts["next_cluster"]),
         events=Events.from_arrays(state.arrays),
         **{name: facts[name] for name in _PLAIN},

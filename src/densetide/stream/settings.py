@@ -23,6 +23,8 @@ class Choice(NamedTuple):
     radius: float
     min_weight: float
     share: float = 0.0
+    noise: float = 1.0  # if anything was chosen: the shares of the first rows that were noise,
+    largest: float = 1.0  # and in the largest cluster
 
 
 @dataclass

@@ -1,5 +1,9 @@
-"""Score trials by how long their clusters last as the radius grows."""
+"""Score trials by how long their clusters last as the radius changes.
 
+The constants were set on the sets that the benchmark marks as developed on, and on generated ones.
+"""
+
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -8,34 +12,69 @@ import numpy as np
 from densetide.tuning.sample import Sample
 from densetide.tuning.sweep import Trial, likeness, sweep
 
+_MOSTLY_CORE = 0.9
+# The lifetime that uniform or Gaussian noise reaches with 4 neighbours, in steps that double the neighbours.
+_CHANCE_CLUMPS, _CHANCE_FRINGE = 0.58, 0.38
+
 
 class Scored(NamedTuple):
     trial: Trial
-    score: float
+    stability: float
+    lifetime: float  # the same, without the preference for fine clusters and high thresholds
 
 
-def neighbour_counts(sample: Sample) -> list[int]:
-    """The thresholds worth trying, in points."""
-    count = sample.cloud.count
-    return [k for k in (4, 10, 25, 60) if k <= count / 12] or [min(max(sample.rows // 2, 2), 3)]
+class Ranking(NamedTuple):
+    trials: list[Scored]  # the best first
+    has_structure: bool  # if not, the best is the one that takes the rows as a single cluster
 
 
-def score_sweep(trials: list[Trial]) -> np.ndarray:
+def usual_thresholds(sample: Sample) -> list[float]:
+    """The weights of a few neighbours up to dozens, as far as the sample can fill several such clusters."""
+    counts = [count for count in (4, 10, 25, 60) if count <= sample.cloud.count / 8]
+    return [count * sample.unit for count in counts or [2 if sample.rows < 6 else 3]]
+
+
+def rank(sample: Sample, thresholds: Iterable[float], refinements: int) -> Ranking:
+    """Sweep the radius at each threshold, given in rising order."""
+    sweeps = [_score(sample, sweep(sample, threshold, refinements)) for threshold in thresholds]
+    ranked = sorted(
+        (entry for entries in sweeps for entry in entries),
+        key=lambda entry: (-entry.stability, entry.trial.noise),
+    )
+    if _beats_chance(sample, ranked[0]):
+        return Ranking(ranked, True)
+    whole = max(sweeps[-1], key=lambda entry: min(entry.trial.largest, 0.97))
+    return Ranking([whole, *(entry for entry in ranked if entry is not whole)], False)
+
+
+def _score(sample: Sample, trials: list[Trial]) -> list[Scored]:
+    """For each trial: over how long a range of log(radius) the average row stays in much the same cluster.
+
+    A cluster counts by the share of the rows that it leaves out, so one that holds them all is worth nothing.
+    Once nearly every row is core, what is left to measure is empty space. That fades out, or a few distant
+    groups would hide the clusters within them.
+    """
     shares = np.array([trial.shares for trial in trials])
     logs = np.log([trial.radius for trial in trials])
-    widths = np.gradient(logs) if len(logs) > 1 else np.ones(1)
-    full = next((at for at, trial in enumerate(trials) if trial.core >= 0.9), -1)
-    widths *= np.exp(-2 * np.maximum(logs - logs[full], 0))
-    worth = widths * (shares > 0).mean(axis=1)
-    return np.array(
-        [((likeness(row, shares) ** 2 * (1 - shares)).mean(axis=1) * worth).sum() for row in shares]
-    )
+    clustered, core = np.array([(max(1 - trial.noise, 0.0), trial.core) for trial in trials]).T
+    widths = clustered * (np.gradient(logs) if len(logs) > 1 else 0.0)
+    fading = np.exp(-2 * np.maximum(logs - np.interp(_MOSTLY_CORE, core + 1e-9 * logs, logs), 0))
+    telling = np.sqrt(np.maximum(1 - shares, 0))
+    agreement = np.sqrt(clustered)[:, None] * [
+        (likeness(row, shares) ** 2 * worth * telling).mean(axis=1)
+        for row, worth in zip(shares, telling, strict=True)
+    ]
+    trust = (trials[0].threshold / sample.unit) ** 0.2  # more neighbours measure density with less error
+    stability, lifetime = trust * (agreement * widths * fading).sum(axis=1), (agreement * widths).sum(axis=1)
+    return list(map(Scored, trials, stability.tolist(), lifetime.tolist()))
 
 
-def rank(sample: Sample, thresholds: Iterable[float], refinements: int) -> list[Scored]:
-    """Every trial at these thresholds, the best first."""
-    scored: list[Scored] = []
-    for threshold in thresholds:
-        trials = sweep(sample, threshold, refinements)
-        scored += map(Scored, trials, score_sweep(trials).tolist())
-    return sorted(scored, key=lambda entry: (-entry.score, entry.trial.noise))
+def _beats_chance(sample: Sample, best: Scored) -> bool:
+    """Chance clumps last for a fixed part of the step in radius that doubles a row's neighbours."""
+    if sample.is_piles:
+        return best.lifetime > 0
+    count, cloud = max(2, round(best.trial.threshold / sample.unit)), sample.cloud
+    doubling = min(math.log(cloud.spacing(2 * count, 0.5) / cloud.spacing(count, 0.5)), 1.0)
+    chance = _CHANCE_CLUMPS if best.trial.largest < 0.5 else _CHANCE_FRINGE
+    rarity = (count / 4) ** -0.3 if best.trial.clusters > 1 else 1.0
+    return best.lifetime > chance * rarity * doubling

@@ -12,7 +12,7 @@ from densetide.core.table import Table
 from densetide.runtime.threads import announce
 from densetide.tuning.cloud import Cloud, plain_radius
 from densetide.tuning.sample import affordable_rows, draw
-from densetide.tuning.stability import Scored, neighbour_counts, rank
+from densetide.tuning.stability import Scored, rank, usual_thresholds
 from densetide.tuning.sweep import Trial, likeness
 
 _REFINEMENTS = 12
@@ -60,7 +60,7 @@ def suggest(
         raise ValueError("eps cannot be chosen without a row that has coordinates and a weight above 0")
     announce("choosing eps")
     whole = _Whole(space, coordinates, weights, min_samples, threads)
-    ranked = rank(whole.sample, whole.thresholds(), _REFINEMENTS)
+    ranked = rank(whole.sample, whole.thresholds(), _REFINEMENTS).trials
     best, every = (
         _distinct(ranked),
         sorted(ranked, key=lambda entry: (entry.trial.threshold, entry.trial.radius)),
@@ -106,7 +106,7 @@ class _Whole:
         """Weights in the sample, each of which stands for a whole ``min_samples``."""
         unit = self.sample.unit
         if self.given is None:
-            tried = {max(count * unit, 1 / self.factor) for count in neighbour_counts(self.sample)}
+            tried = {max(weight, 1 / self.factor) for weight in usual_thresholds(self.sample)}
             return sorted(tried if self.factor > 1 else set(map(self.scaled_up, tried)))
         return [self.given if self.factor == 1 else max(self.given / self.factor, _FEWEST_NEIGHBOURS * unit)]
 
@@ -114,7 +114,7 @@ class _Whole:
         return min(max(1, round(threshold * self.factor)), 2**50 - 1)
 
     def restate(self, trial: Trial) -> tuple[float, int]:
-        """A radius and ``min_samples`` that cut all the rows at the density at which the trial cut the sample.
+        """A radius and ``min_samples`` that cut all the rows at the trial's density.
 
         The radius stays if the threshold can grow with the number of rows. If not, it shrinks as the
         k-distance does, which assumes nothing about the dimension of the data.
@@ -154,6 +154,6 @@ def _tabulate(space: Space, entries: list[Scored], parameters: list[tuple[float,
             "clusters": np.array([trial.clusters for trial in trials]),
             "noise": np.round([trial.noise for trial in trials], 3),
             "largest": np.round([trial.largest for trial in trials], 3),
-            "stability": np.round([entry.score for entry in entries], 3),
+            "stability": np.round([entry.stability for entry in entries], 3),
         }
     )

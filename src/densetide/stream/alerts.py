@@ -1,0 +1,44 @@
+"""What a user is told, once, about a summary that no longer suits its stream."""
+
+import warnings
+
+from densetide.stream.leaders import CHILDREN
+from densetide.stream.memory import Memory
+from densetide.stream.settings import AUTO, Settings
+
+_MORE_NOISE = 0.4  # of all the weight, beyond what the first rows had
+_ENOUGH_ROWS = 100  # held: after a lull, a few lone rows are noise whatever the choice
+
+
+def outgrown(memory: Memory, settings: Settings) -> str | None:
+    """How the last offline phase shows that the automatic choice has ceased to fit, if it does."""
+    choice, outcome, head = memory.choice, memory.outcome, memory.leaders.head[0]
+    if AUTO not in (settings.eps, settings.min_weight) or memory.first_rows is not None or outcome is None:
+        return None
+    held, sizes = float(outcome.weights.sum()), outcome.roster.weights
+    if held * head["weighed"] <= _ENOUGH_ROWS * head["weight"]:
+        return None
+    noise = 1 - float(sizes.sum()) / held
+    if noise > choice.noise + _MORE_NOISE:
+        sign, remedy = f"{noise:.0%} is now noise, up from {choice.noise:.0%}", "larger"
+    elif choice.largest < 0.8 and len(sizes) == 1 and noise < 0.05 and outcome.is_dense.sum() <= CHILDREN / 4:
+        sign, remedy = "nearly all of it now lies within one neighbourhood", "smaller"
+    else:
+        return None
+    return (
+        f"the stream has outgrown the parameters chosen from its first rows: {sign}; "
+        f"start a new model to choose again, or give it a {remedy} eps than {choice.space.eps(choice.radius)}"
+    )
+
+
+def warn_once(memory: Memory, settings: Settings) -> None:
+    if memory.overflowed and "overflowed" not in memory.warned:
+        memory.warned += ("overflowed",)
+        warnings.warn(
+            f"the summary reached max_leaders ({settings.max_leaders:,}), "
+            "so its lightest leaders are dropped; raise that, or eps",
+            stacklevel=4,
+        )
+    if memory.outcome and "outgrown" not in memory.warned and (message := outgrown(memory, settings)):
+        memory.warned += ("outgrown",)
+        warnings.warn(message, stacklevel=4)
