@@ -39,7 +39,11 @@ def test_suggest_counts_empty_rows_and_names_bad_ones(tmp_path):
 @pytest.mark.parametrize("command", ["refresh", "stream"])
 @pytest.mark.parametrize(
     ("eps", "stretch", "advice"),
-    [(1e-5, 1, "nearly all is noise"), (100, 1, "nearly all is one cluster"), (500, 1000, "column 'y' spreads")],
+    [
+        (1e-5, 1, "nearly all is noise"),
+        (100, 1, "nearly all is one cluster"),
+        (500, 1000, "column 'y' spreads"),
+    ],
 )
 def test_the_summary_says_what_to_try(tmp_path, rows, command, eps, stretch, advice):
     path = write(tmp_path / "rows.csv", rows[:500] * [1, stretch])

@@ -40,7 +40,7 @@ def stream_advice(engine: StreamEngine) -> list[str]:
 
 
 def shape_advice(noise: float, largest: float, threshold: str) -> list[str]:
-    """From the shares of the noise and of the largest cluster. ``threshold`` is the option that sets density."""
+    """From the shares of the noise and of the largest cluster. ``threshold`` names the density option."""
     if noise >= _NEARLY_ALL:
         return [f"nearly all is noise ({noise:.0%}): try a larger --eps or a smaller {threshold}"]
     if largest >= _NEARLY_ALL:
@@ -62,8 +62,8 @@ def scale_advice(space: Space, coordinates: np.ndarray, columns: list[str] | Non
     if not 0 < _SWAMPING * others < spreads[widest]:
         return []
     return [
-        f"column {repr(columns[widest]) if columns else widest} spreads {spreads[widest] / others:,.0f} times "
-        "as far as the rest, so it alone decides the distances: if their units differ, try --scale standard"
+        f"column {repr(columns[widest]) if columns else widest} spreads {spreads[widest] / others:,.0f} "
+        "times as far as the rest, so it alone decides the distances: if units differ, try --scale standard"
     ]
 
 

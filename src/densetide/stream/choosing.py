@@ -53,7 +53,9 @@ def choose(settings: Settings, space: Space, first: Arrivals, threads: int) -> C
     # Half a row less, as the rows that just reached the threshold have faded a little.
     share = _LIGHTER * (trial.threshold - sample.unit / 2) / sample.weight
     choice = Choice(space, radius, _LEAST_DENSE * row, share, trial.noise, trial.largest)
-    return _for_leader_rule(settings, choice, values, weights, trial) if settings.density == "leader" else choice
+    return (
+        _for_leader_rule(settings, choice, values, weights, trial) if settings.density == "leader" else choice
+    )
 
 
 def _remembered(settings: Settings, first: Arrivals) -> tuple[np.ndarray, np.ndarray]:

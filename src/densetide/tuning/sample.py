@@ -8,7 +8,8 @@ import numpy as np
 from densetide.core.metrics import Space
 from densetide.tuning.cloud import Cloud
 
-_FEW_PLACES = 30  # with no more distinct rows than this, a pile of equal rows may be a cluster
+_FEW_PLACES = 30  # with no more distinct rows than this, a pile of equal rows may be a cluster,
+_CHANCE_COPIES = 4  # if the typical pile is higher than this
 
 
 class Sample(NamedTuple):
@@ -39,8 +40,8 @@ def draw(
     as_bytes = points.view(f"V{points.shape[1] * points.itemsize}").ravel()
     _, firsts, places = np.unique(as_bytes, return_index=True, return_inverse=True)
     folded, copies = np.bincount(places, weights).astype(np.float64), np.bincount(places)
-    is_piles = len(firsts) <= _FEW_PLACES and np.median(copies) > 2
-    # The mean, but for piles so heavy that they would hide everything else.
-    unit = folded.sum() / len(points) * (1 if is_piles else float(np.median(copies)))
+    is_piles = len(firsts) <= _FEW_PLACES and np.median(copies) > min(len(firsts), _CHANCE_COPIES)
+    # Copies count as weight does. A few very heavy points must not set the unit for all the others.
+    unit = folded.sum() / len(points) if is_piles else np.minimum(folded, np.quantile(folded, 0.9)).mean()
     cloud = Cloud(space, points[firsts], None if (folded == 1).all() else folded, threads)
     return Sample(cloud, folded, len(points), float(unit), bool(is_piles))

@@ -18,7 +18,6 @@ from densetide.tuning.sweep import Trial, likeness
 _REFINEMENTS = 12
 _ALTERNATIVES = 5
 _MOST_NEIGHBOURS = 200  # more would slow every later refresh, and sharpen the clusters little
-_FEWEST_NEIGHBOURS = 4  # fewer in a sample say nothing about the density of the whole
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,11 +103,12 @@ class _Whole:
 
     def thresholds(self) -> list[float]:
         """Weights in the sample, each of which stands for a whole ``min_samples``."""
-        unit = self.sample.unit
-        if self.given is None:
-            tried = {max(weight, 1 / self.factor) for weight in usual_thresholds(self.sample)}
-            return sorted(tried if self.factor > 1 else set(map(self.scaled_up, tried)))
-        return [self.given if self.factor == 1 else max(self.given / self.factor, _FEWEST_NEIGHBOURS * unit)]
+        usual = usual_thresholds(self.sample)
+        if self.given and (self.factor == 1 or self.given / self.factor >= usual[0]):
+            return [self.given / self.factor]
+        # Also for a given one that comes to too few neighbours in the sample to measure density.
+        tried = {max(weight, 1 / self.factor) for weight in usual}
+        return sorted(tried if self.factor > 1 else set(map(self.scaled_up, tried)))
 
     def scaled_up(self, threshold: float) -> int:
         return min(max(1, round(threshold * self.factor)), 2**50 - 1)
@@ -123,13 +123,18 @@ class _Whole:
         wanted = self.given or min(equal, math.ceil(_MOST_NEIGHBOURS * self.sample.unit))
         if self.factor == 1 or (self.given is None and equal < 2 * wanted) or wanted == equal:
             return trial.radius, equal
-        share, small = min(max(trial.core, 0.1), 0.95), self.sample.cloud
+        share, small = min(max(trial.core, 0.1), 0.99), self.sample.cloud
         before = small.radius_for(small.density(trial.threshold), share)
         after = self.cloud.radius_for(self.cloud.density(wanted), share)
+        radius = trial.radius * after / before
+        if self.given:  # so few neighbours leave hardly any border: what was clustered has to be core
+            radius = max(
+                radius, self.cloud.radius_for(self.cloud.density(wanted), min(1 - trial.noise, 0.99))
+            )
         # Rounded coordinates lie on a lattice, which falls apart below its spacing.
         is_rounded = small.count < 0.9 * self.sample.rows
         least = 1.5 * small.spacing(2, 0.5) if is_rounded else 0.0
-        radius = min(max(trial.radius * after / before, least), trial.radius)
+        radius = min(max(radius, least), trial.radius)
         return plain_radius(self.space, radius), wanted
 
 
