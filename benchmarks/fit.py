@@ -93,7 +93,7 @@ def run(quick: bool) -> list[Section]:
                     isolated(measure, "one thread", path, *settings)[0] / seconds, 1.6
                 )
         times.append(row)
-        memory += [peaks] * (len(X) >= 400_000 and len(times) <= 12)
+        memory += [peaks] * (quick or (len(X) >= 400_000 and len(times) <= 12))
     return [
         Section(
             "Clustering from scratch",

@@ -58,10 +58,12 @@ def _python_model(
 
         return rows, lambda rows: [model.learn_one(row) for row in rows], label
     if name == "faisst-denstream":
+        import faiss
         from faisst_denstream.DenStream import DenStream
         from loguru import logger
 
         logger.remove()
+        faiss.omp_set_num_threads(1)  # it searches one row at a time, so threads only slow it
         model = DenStream(1 / RECENT, (3, 10)[strict], 0.5, radius / 2, 200)
         return stream.X, model.partial_fit, model.predict
     if name == "pysame Birch":

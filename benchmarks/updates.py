@@ -69,12 +69,12 @@ def against_refit(rows: int, size: int) -> list[dict]:
             if refit:
                 row |= {
                     "Against": f"refit by `dbscan`, {duration(refit)}",
-                    "Ratio": ratio(refit / seconds, 100 if kind == "insert" else 50) + " faster",
+                    "Faster by": ratio(refit / seconds, 100 if kind == "insert" else 50),
                 }
             else:
                 row |= {
                     "Against": f"the same in {rows:,}",
-                    "Ratio": ratio(seconds / first[kind], 2, at_most=True) + " the time",
+                    "Slower by": ratio(seconds / first[kind], 2, at_most=True),
                 }
             first[kind] = seconds
             table.append(row)
@@ -99,7 +99,7 @@ def against_refit(rows: int, size: int) -> list[dict]:
     ):
         against = {
             "Against": f"the first pairs, {duration(early)}",
-            "Ratio": ratio(seconds / early, 1.5, at_most=True) + " the time",
+            "Slower by": ratio(seconds / early, 1.5, at_most=True),
         }
         table.append(
             {"Batch": f"insert and delete {size:,}, {name}", "densetide": duration(seconds)} | against

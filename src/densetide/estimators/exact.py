@@ -11,6 +11,7 @@ from densetide.estimators.base import Clusterer
 from densetide.exact import persistence
 from densetide.exact.changes import Changes
 from densetide.exact.engine import ExactEngine
+from densetide.exact.merging import merge_models
 from densetide.exact.settings import Settings
 
 
@@ -113,7 +114,7 @@ class IncrementalDBSCAN(Clusterer):
             raise TypeError(f"only another IncrementalDBSCAN can be merged, not {type(other).__name__}")
         with self._lock:
             engine, theirs = self._engine_and_rows(None)[0], other._engine_and_rows(None)[0]
-            changes = engine.merge(theirs)
+            changes = merge_models(engine, theirs)
             self._keep(engine)
             return changes
 

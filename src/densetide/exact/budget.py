@@ -20,7 +20,7 @@ def affordable_rows(n_rows: int) -> int:
 
 def scan_budget(n_rows: int, effort: float) -> int:
     """What a batch may spend: about half a fit, given the scans for each row that the last one took."""
-    return 50_000 + int(n_rows * (_OVERHEAD + effort) / 4)
+    return 50_000 + int(n_rows * (_OVERHEAD + effort) / 3)
 
 
 def check_budget(ledger: Ledger) -> None:

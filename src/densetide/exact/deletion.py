@@ -47,6 +47,6 @@ def _retire_rows(scene: Scene, rows: np.ndarray, deleting: bool, start: int, sto
             doubted = (cores if deleting else 0) | (~cores if was_core else 0)
             flag(tree, scene.region[near].leaf, scene.region[near].rows & doubted)
         if was_core:
-            split_if_cut(scene, leaves)
+            split_if_cut(scene, leaves, leaf)
         if deleting:
             delete_row(tree, row)

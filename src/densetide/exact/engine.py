@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,38 +124,11 @@ class ExactEngine:
             labels, is_core = self.standing_of(batch.ids)
             return np.maximum(labels, NOISE), is_core
 
-    def merge(self, other: "ExactEngine") -> Changes:
-        """Take in another model's rows. Its clusters stand in for the first step of the insertion."""
-        if differences := self.settings.differences(other.settings):
-            raise ValueError(
-                f"models with different settings cannot merge; these differ in {', '.join(differences)}"
-            )
-        with other.reading() as theirs:
-            (rows, known, their_ids, _), clock = theirs.snapshot(), other.version.counters.clock
-        if self.columns and other.columns and self.columns != other.columns:
-            raise ValueError(f"the models have different columns: {self.columns} and {other.columns}")
-        with self.reading() as store:
+    def take_in(self, rows: Batch, known: Clustering, clock: Clock | None) -> Changes:
+        """Add rows whose own clusters are known, which spares the first step of the insertion."""
+        with self._lock:
             self._check_rows(rows.coordinates, clock)
-            if len(shared := np.flatnonzero(store.find(rows.ids) != ABSENT)):
-                example = rows.ids.spell(shared[0])
-                raise ValueError(
-                    f"{len(shared):,} row ids, such as {example}, are in both models; ids must not clash"
-                )
-            if clock == "rows" and rows.times is not None:  # they join the end of the line, in their order
-                order = np.argsort(rows.times)
-                rows, known = (
-                    rows.take(order),
-                    Clustering(known.labels[order], known.is_core[order], known.n_clusters),
-                )
-                rows.times = None
-            changes = self._apply(rows, None, False, clock, known)
-            self.columns = self.columns or other.columns
-            cores = np.flatnonzero(known.is_core)
-            now = self.standing_of(rows.ids.take(cores))
-            mapped = np.full(len(their_ids), NOISE)
-            mapped[known.labels[cores[now[1]]]] = now[0][now[1]]
-            changes.cluster_map = dict(zip(their_ids.tolist(), mapped.tolist(), strict=True))
-            return changes
+            return self._apply(rows, None, False, clock, known)
 
     def _check_rows(self, coordinates: np.ndarray, clock: Clock | None = None) -> None:
         if len(coordinates):
@@ -192,31 +165,31 @@ class ExactEngine:
         clock: Clock | None,
         known: Clustering | None = None,
     ) -> Changes:
-        store, counters = self._sound_store(), self.version.counters
+        store, old = self._sound_store(), self.version.counters
         batch.ids = store.conform(batch.ids)
-        plan = plan_batch(store, batch, delete, whole, counters.latest)
+        plan = plan_batch(store, batch, delete, whole, old.latest)
         size = len(plan.added) + len(plan.removed)
         known = known if len(plan.added) == len(batch) else None
-        next_row = (
-            counters.next_row
-            if batch.ids.is_text or not len(batch)
-            else max(counters.next_row, int(batch.ids.keys.max()) + 1)
-        )
+        next_row = 0 if batch.ids.is_text or not len(batch) else int(batch.ids.keys.max()) + 1
         counters = Counters(
-            counters.batches + bool(size),
-            counters.next_cluster,
-            next_row,
-            counters.clock or clock,
+            old.batches + bool(size),
+            old.next_cluster,
+            max(old.next_row, next_row),
+            old.clock or clock,
             plan.latest,
         )
-
-        if not size or (store.living and (known or size <= affordable_rows(store.living))):
-            if size and not store.has_room_for(plan.added):
+        if not size:
+            changes = Changes.none(plan.counts, plan.added.ids)
+            self.version = Version(store, counters, changes.events)
+            return changes
+        if store.living and (known or size <= affordable_rows(store.living)):
+            if not store.has_room_for(plan.added):
                 store = self._rebuild(store, plan.added)
-                plan = plan_batch(store, batch, delete, whole, self.version.counters.latest)
-            with suppress(TooCostlyError):
+                plan = plan_batch(store, batch, delete, whole, old.latest)
+            try:
                 return self._commit_in_place(store, plan, known, counters)
-            self._undo()
+            except TooCostlyError:
+                self._undo()
         store, changes, next_cluster = apply_afresh(store, plan, counters.next_cluster, counters.batches)
         self.version = Version(store, counters._replace(next_cluster=next_cluster), changes.events)
         return changes
@@ -233,15 +206,11 @@ class ExactEngine:
     def _commit_in_place(
         self, store: Store, plan: Plan, known: Clustering | None, counters: Counters
     ) -> Changes:
-        if not len(plan.added) + len(plan.removed):
-            changes = Changes.none(plan.counts, plan.added.ids)
-            self.version = Version(store, counters, changes.events)
-            return changes
         store.clear_journal()
         self.version = Version(*self.version[:3], (store.count, store.living))
         changes, next_cluster = apply_in_place(store, plan, known, counters.next_cluster, counters.batches)
-        if store.times is not None:
-            store.expiry.forget(plan.latest - self.settings.span)  # type: ignore[operator]
+        if (span := self.settings.span) is not None:
+            store.expiry.forget(plan.latest - span)
         self.version = Version(store, Counters(counters.batches, next_cluster, *counters[2:]), changes.events)
         return changes
 

@@ -10,17 +10,17 @@ import numpy as np
 
 from densetide.exact.ledger import assign, new_part
 from densetide.exact.region import Scene
-from densetide.index.distance import LEAF, rows_near
+from densetide.index.distance import LEAF, is_tight, rows_near
 from densetide.index.search import WALK, next_leaf_near, start_at_root
-from densetide.index.tree import NONE, flag
+from densetide.index.tree import NONE, box_of, flag
 from densetide.runtime.jit import helper
 from densetide.runtime.primitives import column, first_lane, lanes, scratch
 
 
 @helper
-def split_if_cut(scene: Scene, leaves: int) -> None:
-    """``scene.region`` holds the lost row's neighbours, in so many leaves."""
-    searches = _start_searches(scene, leaves)
+def split_if_cut(scene: Scene, leaves: int, home: int) -> None:
+    """``scene.region`` holds the lost row's neighbours, in so many leaves; ``home`` is its own leaf."""
+    searches = _start_searches(scene, leaves, home)
     visits = _race(scene, searches) if searches > 1 else searches
     for at in range(visits):
         slot = scene.visits[at].slot
@@ -31,35 +31,63 @@ def split_if_cut(scene: Scene, leaves: int) -> None:
 
 
 @helper
-def _start_searches(scene: Scene, leaves: int) -> int:
-    """Start one search for each group of seeds that are linked among themselves; return how many."""
-    tree, region, tally, searches, unreached = scene.tree, scene.region, scene.ledger.tally[0], 0, 0
+def _start_searches(scene: Scene, leaves: int, home: int) -> int:
+    """Start one search for each group of seeds that are linked among themselves; return how many.
+
+    The first ``pending`` records of the region are those with seeds that no group has reached.
+    """
+    tree, region, tally = scene.tree, scene.region, scene.ledger.tally[0]
+    pending = searches = 0
     for at in range(leaves):
-        region[at].rows, region[at].frontier = region[at].rows & tree.leaves[region[at].leaf].marked, 0
-        unreached += region[at].rows != 0
-    for start in range(leaves):
-        while region[start].rows and tally.budget > 0:
-            region[start].frontier = region[start].rows & -region[start].rows
-            search = scene.searches[searches]
-            search.joined_to, search.first, search.part = searches, NONE, NONE
-            _visit(scene, searches, region[start].leaf * LEAF + first_lane(region[start].rows), searches)
-            searches, at = searches + 1, start
-            while unreached and at >= start and tally.budget > 0:
-                if not region[at].frontier:
-                    at -= 1
-                    continue
-                point = column(tree.points[region[at].leaf], first_lane(region[at].frontier))
-                region[at].frontier &= region[at].frontier - 1
-                tally.budget -= (leaves - start) // 16 + unreached
-                for other in range(start, leaves):
-                    near = region[other]
-                    reached = near.rows and rows_near(
-                        tree.points[near.leaf], near.rows, point, scene.density.ball
-                    )
-                    if reached:
-                        near.rows, near.frontier = near.rows & ~reached, near.frontier | reached
-                        unreached, at = unreached - (near.rows == 0), max(at, other)
+        leaf, seeds = region[at].leaf, region[at].rows & tree.leaves[region[at].leaf].marked
+        if seeds:
+            region[pending].leaf, region[pending].rows, region[pending].frontier = leaf, seeds, 0
+            if leaf == home:  # a seed close to the lost row reaches nearly all the others at once
+                _swap(region, 0, pending)
+            pending += 1
+    leaves = pending
+    while pending and tally.budget > 0:
+        search, region[0].frontier = scene.searches[searches], region[0].rows & -region[0].rows
+        search.joined_to, search.first, search.part = searches, NONE, NONE
+        _visit(scene, searches, region[0].leaf * LEAF + first_lane(region[0].rows), searches)
+        searches, at = searches + 1, 0
+        while pending and at < leaves and tally.budget > 0:
+            frontier = region[at].frontier
+            if frontier:
+                region[at].frontier, tally.budget = (
+                    frontier & (frontier - 1),
+                    tally.budget - pending - at // 16,
+                )
+                pending = _reach_seeds(
+                    scene, pending, column(tree.points[region[at].leaf], first_lane(frontier))
+                )
+            at = 0 if frontier else at + 1
     return searches
+
+
+@helper
+def _reach_seeds(scene: Scene, pending: int, point: np.ndarray) -> int:
+    """Move the seeds beside a point to the frontier; return how many records are still pending."""
+    tree, ball = scene.tree, scene.density.ball
+    for at in range(pending - 1, -1, -1):
+        near = scene.region[at]
+        reached = rows_near(tree.points[near.leaf], near.rows, point, ball)
+        if reached and reached != near.rows:
+            low, high = box_of(tree, tree.leaves[near.leaf].entry)
+            reached = near.rows if is_tight(low, high, ball) else reached
+        near.rows, near.frontier = near.rows & ~reached, near.frontier | reached
+        if not near.rows:
+            pending -= 1
+            _swap(scene.region, at, pending)
+    return pending
+
+
+@helper
+def _swap(region: np.ndarray, first: int, second: int) -> None:
+    one, other = region[first], region[second]
+    one.leaf, other.leaf = other.leaf, one.leaf
+    one.rows, other.rows = other.rows, one.rows
+    one.frontier, other.frontier = other.frontier, one.frontier
 
 
 @helper

@@ -7,6 +7,7 @@ from typing import Any
 from densetide.core.files import locked
 from densetide.core.id_index import contains
 from densetide.core.state import VERSION, State, load_state, save_state
+from densetide.exact.merging import merge_models
 from densetide.jobs.history import record_run
 from densetide.jobs.options import RowOptions
 from densetide.jobs.stream_setup import stream_facts
@@ -68,7 +69,7 @@ def merge(paths: Sequence[str], out: str) -> dict[str, Any]:
                 ):
                     raise ValueError(f"{path}: some row ids are in both models; ids must not clash")
             try:
-                changes = table.engine.merge(other.engine)
+                changes = merge_models(table.engine, other.engine)
             except ValueError as error:
                 raise ValueError(f"{path}: {error}") from None
             moved = {
