@@ -88,6 +88,8 @@ def fragile_link(url, limit):
 
     def relay(limit):
         with listener.accept()[0] as client, socket.create_connection(("127.0.0.1", port)) as server:
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while len(sent) < limit:
                 side = select.select([client, server], [], [])[0][0]
                 if not (data := side.recv(1 << 16)):
