@@ -110,7 +110,8 @@ def time_suggestion(rows: int) -> dict[str, str]:
         "eps, min_samples": f"{found.eps}, {found.min_samples}",
         "clusters": f"{labels.max() + 1:,}",
         "blobs": f"{truth.max() + 1:,}",
-        "ARI": f"{adjusted_rand_score(truth[truth >= 0], labels[truth >= 0]):.2f}",
+        "noise": f"{(labels < 0).mean():.0%}",
+        "ARI of clustered rows": f"{adjusted_rand_score(truth[labels >= 0], labels[labels >= 0]):.2f}",
     }
 
 
@@ -144,7 +145,7 @@ def run(quick: bool) -> list[Section]:
         Section(
             "Time to suggest parameters",
             "`suggest_parameters` on two columns of Gaussian blobs, some of which overlap, with 2% noise. "
-            "The clusters and the ARI (true noise left out) come from a fit of all rows with the suggestion.",
+            "The clusters, the noise and the ARI come from a fit of all rows with the suggestion.",
             [time_suggestion(rows) for rows in ((20_000,) if quick else (100_000, 1_000_000, 10_000_000))],
         ),
     ]
