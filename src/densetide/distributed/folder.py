@@ -1,0 +1,167 @@
+"""The shared folder. Its files are written once, and a manifest commits them.
+
+A file's name starts with the generation that its run is building. Only one run can create that
+generation's manifest, so once it exists, the files up to that generation that it does not name are waste.
+"""
+
+import io
+import os
+import re
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from fsspec import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+
+from densetide.core.files import locked, replacing
+from densetide.core.state import State, read_state, write_state
+from densetide.distributed.records import Records, join
+
+_MANIFEST = re.compile(r"manifest-(\d{10})\.densetide")
+_DATA = re.compile(r"(\d{10})-[0-9a-f]{12}-[a-z]+-[0-9a-f]{12}\.densetide")
+
+
+class Ref(NamedTuple):
+    """A state that fills a file, or some bytes of one."""
+
+    name: str
+    start: int = 0
+    stop: int | None = None
+
+
+class Folder:
+    def __init__(self, url: str | os.PathLike[str]) -> None:
+        self.url = os.fspath(url)
+        self.fs, self.root = url_to_fs(self.url)
+        self.is_local = isinstance(self.fs, LocalFileSystem)
+
+    def path(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+    def names(self) -> list[str]:
+        self.fs.invalidate_cache()
+        if self.fs.isfile(self.root):
+            raise ValueError(f"{self.url} is a file, but on Dask this must be a folder; give it a new path")
+        try:
+            return [path.rpartition("/")[2] for path in self.fs.ls(self.root, detail=False)]
+        except FileNotFoundError:
+            return []
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            with suppress(FileNotFoundError):
+                self.fs.rm_file(self.path(name))
+
+    def load(self, ref: Ref) -> State:
+        path = self.path(ref.name)
+        try:
+            if ref.stop is not None:
+                return read_state(io.BytesIO(self.fs.cat_file(path, ref.start, ref.stop)), path)
+            with self.fs.open(path, "rb") as file:
+                return read_state(file, path)
+        except FileNotFoundError:
+            raise ValueError(
+                f"{path} is missing: another run has replaced it, or a worker cannot see the folder, "
+                "or it must be restored from a copy"
+            ) from None
+
+    def read(self, *refs: Ref) -> Records:
+        return join([Records.of_state(self.load(ref)) for ref in refs])
+
+    def latest(self) -> int:
+        """The generation that was committed last, or 0."""
+        return max((int(found[1]) for found in map(_MANIFEST.fullmatch, self.names()) if found), default=0)
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        """Other file systems have no locks; there, the slower of two runs fails to commit."""
+        self.names()
+        self.fs.makedirs(self.root, exist_ok=True)
+        return locked(self.path("manifest")) if self.is_local else nullcontext()
+
+    def commit(self, generation: int, manifest: State) -> None:
+        path, content = self.path(manifest_name(generation)), io.BytesIO()
+        write_state(manifest, content)
+        with suppress(FileExistsError):
+            if self.latest() >= generation:
+                raise FileExistsError
+            if self.is_local:
+                with replacing(path) as file:
+                    file.write(content.getbuffer())
+            else:
+                self.fs.pipe_file(path, content.getvalue(), mode="create")
+            if self.latest() == generation:  # else the name was free only because it had been swept
+                return
+        raise ValueError(f"another densetide run changed {self.url} meanwhile; run this one again")
+
+    def sweep(self, generation: int, needed: set[str], prefix: str) -> None:
+        """Remove what a committed generation does not need: older files, and those of one finished run."""
+        for name in self.names():
+            found = _DATA.fullmatch(name) or _MANIFEST.fullmatch(name)
+            if found and name not in needed and (int(found[1]) <= generation or name.startswith(prefix)):
+                self.remove([name])
+
+
+def manifest_name(generation: int) -> str:
+    return f"manifest-{generation:010}.densetide"
+
+
+class Bundle(NamedTuple):
+    """One file with a run of bytes for each of several receivers."""
+
+    name: str
+    receivers: np.ndarray
+    bounds: np.ndarray
+
+
+def deliver(bundles: Iterable[Bundle | None]) -> dict[int, list[Ref]]:
+    """What each receiver is sent, in the order of the bundles."""
+    post = defaultdict(list)
+    for name, receivers, bounds in filter(None, bundles):
+        for receiver, start, stop in zip(
+            receivers.tolist(), bounds.tolist(), bounds[1:].tolist(), strict=False
+        ):
+            post[receiver].append(Ref(name, start, stop))
+    return dict(post)
+
+
+@dataclass(frozen=True)
+class Run:
+    """Writes one refresh's files. Each attempt at a task gets new names, so a retry disturbs nothing."""
+
+    folder: Folder
+    prefix: str
+
+    @classmethod
+    def building(cls, folder: Folder, generation: int) -> "Run":
+        return cls(folder, f"{generation:010}-{secrets.token_hex(6)}")
+
+    def new_name(self, kind: str) -> str:
+        return f"{self.prefix}-{kind}-{secrets.token_hex(6)}.densetide"
+
+    def save(self, kind: str, state: State, lasting: bool = True) -> Ref:
+        name = self.new_name(kind)
+        with self.folder.fs.open(self.folder.path(name), "wb") as file:
+            write_state(state, file)
+            if lasting and self.folder.is_local:  # a manifest must not reach the disk before its files
+                file.flush()
+                os.fsync(file.fileno())
+        return Ref(name)
+
+    def send(self, kind: str, records: Records, shares: Mapping[int, np.ndarray]) -> Bundle | None:
+        if not shares:
+            return None
+        name, bounds = self.new_name(kind), [0]
+        with self.folder.fs.open(self.folder.path(name), "wb") as file:
+            for rows in shares.values():
+                write_state(records.take(rows).state(), file)
+                bounds.append(file.tell())
+        return Bundle(name, np.array(list(shares)), np.array(bounds))
+
+    def discard(self, kind: str) -> None:
+        """Free the space of a step's files, once the next step has finished with them."""
+        self.folder.remove(name for name in self.folder.names() if name.startswith(f"{self.prefix}-{kind}-"))

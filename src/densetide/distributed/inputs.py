@@ -1,0 +1,165 @@
+"""Step 1: read the input in pieces, check it, and send each row to the directory bucket of its id."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+from fsspec import url_to_fs
+
+from densetide.core.ids import Ids, read_ids
+from densetide.core.metrics import Space
+from densetide.core.weights import read_weights
+from densetide.distributed.folder import Bundle, Run
+from densetide.distributed.records import Records, group
+from densetide.exact.batch import Batch
+from densetide.io import Dialect, Layout, rows_from_arrow
+from densetide.io.header import fold, require_columns
+from densetide.jobs.table import _naming_lines as naming_lines
+
+SUFFIXES = (".parquet", ".parq", ".pq", "")
+_PIECE_ROWS = 1 << 20
+
+
+class File(NamedTuple):
+    fs: Any
+    path: str
+    name: str  # in messages
+
+
+class Piece(NamedTuple):
+    """Some row groups of a file."""
+
+    file: File
+    groups: list[int]
+    start: int
+    rows: int
+    layout: Layout
+
+
+def list_files(url: str) -> list[File]:
+    """A file, or the data files of a folder or a pattern, in the order of their names."""
+    fs, root = url_to_fs(url)
+    if fs.isfile(root):
+        return [File(fs, root, url)]
+    if url == "-":
+        raise ValueError("workers cannot read standard input; give --scheduler Parquet files")
+    found = fs.glob(root) if "*" in root else fs.find(root)
+    top = root.partition("*")[0].rpartition("/")[0] if "*" in root else root
+    files = [
+        File(fs, path, path)
+        for path in sorted(found)
+        if PurePosixPath(path).suffix.lower() in SUFFIXES
+        and not any(part.startswith((".", "_")) for part in path.removeprefix(top).split("/"))
+    ]
+    if not files:
+        raise ValueError(f"{url}: no such Parquet file, and no folder that holds any")
+    return files
+
+
+def spill_frame(run: Run, name: str, frame: Any) -> File:
+    """A partition of a DataFrame is computed once, and is then an input like any other."""
+    from pyarrow import parquet
+
+    path = run.folder.path(run.new_name("frame"))
+    with run.folder.fs.open(path, "wb") as file:
+        parquet.write_table(pa.Table.from_pandas(frame, preserve_index=False), file, compression="none")
+    return File(run.folder.fs, path, name)
+
+
+def list_pieces(file: File, layout: Layout, op_is_optional: bool) -> list[Piece]:
+    """A remembered op column is obeyed where a file has it."""
+    from pyarrow import parquet
+
+    try:
+        with file.fs.open(file.path, "rb") as stream:
+            footer = parquet.read_metadata(stream)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(
+            f"{file.name}: cannot be read as Parquet, which --scheduler needs ({error})"
+        ) from None
+    names = list(dict.fromkeys([*footer.schema.to_arrow_schema().names, *_folder_keys(file)]))
+    if op_is_optional and layout.op and fold(layout.op) not in map(fold, names):
+        layout = replace(layout, op=None)
+    require_columns(names, layout.names, file.name)
+    pieces, start = [Piece(file, [], 0, 0, layout)], 0
+    for number in range(footer.num_row_groups):
+        rows, last = footer.row_group(number).num_rows, pieces[-1]
+        if last.rows + rows > _PIECE_ROWS:
+            pieces.append(Piece(file, [number], start, rows, layout))
+        else:
+            pieces[-1] = last._replace(groups=[*last.groups, number], rows=last.rows + rows)
+        start += rows
+    return [piece for piece in pieces if piece.rows]
+
+
+def _folder_keys(file: File) -> dict[str, str]:
+    """Columns that Hive-style folders such as ``day=7`` hold."""
+    return dict(unquote(part).split("=", 1) for part in file.path.split("/")[:-1] if "=" in part)
+
+
+def _tables(piece: Piece) -> Iterator[pa.Table]:
+    """In batches, since one row group can be larger than a worker."""
+    from pyarrow import parquet
+
+    file = piece.file
+    try:
+        with file.fs.open(file.path, "rb") as stream:
+            reader = parquet.ParquetFile(stream, buffer_size=1 << 22, pre_buffer=False)
+            stored, wanted = reader.schema_arrow.names, set(map(fold, piece.layout.names))
+            keys = {key: value for key, value in _folder_keys(file).items() if key not in stored}
+            columns = [name for name in stored if fold(name) in wanted]
+            for batch in reader.iter_batches(_PIECE_ROWS, piece.groups, columns, use_threads=False):
+                for key, value in keys.items():
+                    cell = "" if value == "__HIVE_DEFAULT_PARTITION__" else value
+                    batch = batch.append_column(key, pa.repeat(cell, len(batch)))
+                yield pa.Table.from_batches([batch])
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{file.name}: cannot be read as Parquet ({error})") from None
+
+
+def read_piece(
+    run: Run, piece: Piece, first: int, dialect: Dialect, space: Space, buckets: int
+) -> list[Bundle | None]:
+    """``first`` is the place of the piece's first row in the whole input. Each row keeps its place."""
+    bundles, done = [], 0
+    for table in _tables(piece):
+        skipped = piece.start + done
+        source = f"{piece.file.name}, after its first {skipped:,} rows" if skipped else piece.file.name
+        rows = rows_from_arrow(table, piece.layout, dialect, source=source)
+        records = Records(read_ids(rows.ids), {})
+        if piece.layout.columns:
+            deletes = np.zeros(len(rows), bool) if rows.ops is None else rows.ops
+            placed = ~deletes & ~is_blank(rows.coordinates)
+            checked = rows if placed.all() else rows.take(placed)
+            with naming_lines(checked):
+                space.check(checked.coordinates, list(piece.layout.columns))
+                read_weights(checked.weights, len(checked))
+            records = Records.of_batch(Batch(rows.coordinates, records.ids, rows.weights))
+            records = records.plus(deletes=deletes, place=np.arange(first + done, first + done + len(rows)))
+        bundles.append(send_by_id(run, records, buckets))
+        done += len(rows)
+    return bundles
+
+
+def send_by_id(run: Run, records: Records, buckets: int) -> Bundle | None:
+    return run.send("input", records, group(bucket_of(records.ids, buckets)))
+
+
+def is_blank(coordinates: np.ndarray) -> np.ndarray:
+    if np.isnan(coordinates.sum()):
+        return np.asarray(np.isnan(coordinates).any(axis=1))
+    return np.zeros(len(coordinates), bool)
+
+
+def bucket_of(ids: Ids, buckets: int) -> np.ndarray:
+    """7 and "7" agree. Buckets are a power of two, so doubling them divides each in two."""
+    keys = ids.keys
+    if ids.is_text:
+        integers, valid = ids.as_integers()
+        keys = np.where(valid, integers.keys, keys)
+    mixed = (keys ^ keys >> 32) * 0x2545F4914F6CDD1D
+    return (mixed ^ mixed >> 29) * 0x2545F4914F6CDD1D >> 40 & buckets - 1
