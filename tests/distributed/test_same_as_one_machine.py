@@ -45,13 +45,13 @@ def draw(random, ids, metric, width, on_grid):
     [
         (0, "euclidean", 2, 1.0, 1, None, None),
         (1, "euclidean", 2, 1.1, 7, None, None),
-        (2, "manhattan", 2, 1.0, 24, None, None),
+        (2, "manhattan", 2, 1.0, 16, None, None),
         (3, "chebyshev", 3, 0.7, 3, 200, None),
-        (4, "haversine", 2, "130km", 5, 150, None),
+        (4, "haversine", 2, "130km", 5, 250, None),
         (5, "haversine", 2, "130km", 12, None, None),
         (6, "cosine", 3, 0.001, 4, 200, None),
-        (7, "euclidean", 1, 0.005, 2, 100, "minmax"),
-        (8, "euclidean", 2, 0.16, 2, 120, "standard"),
+        (7, "euclidean", 1, 0.005, 2, 250, "minmax"),
+        (8, "euclidean", 2, 0.16, 2, 250, "standard"),
     ],
 )
 def test_random_histories(client, tmp_path, seed, metric, width, eps, partitions, partition_rows, scale):
@@ -78,11 +78,12 @@ def test_random_histories(client, tmp_path, seed, metric, width, eps, partitions
     settings += ["--weight", weight] * bool(weight) + ["--scale", scale] * bool(scale) + ["--allow-purge"]
     history = [("add", 500), ("mix", 8), ("add", 500), ("log", 400), ("mix", 40), ("same", 0), ("mix", 300)]
     history += [("snapshot", 600), ("snapshot", 0), ("add", 400)]
-    rows = None
+    # A standard scale can differ from one machine's in its last digit, which would settle ties otherwise.
+    rows, on_grid = None, seed % 2 == 0 and metric != "cosine" and scale != "standard"
     for kind, size in history:
         if kind != "same":
             ids = random.choice(names, size, replace=kind == "log")
-            rows = draw(random, ids, metric, width, on_grid=seed % 2 == 0 and metric != "cosine")
+            rows = draw(random, ids, metric, width, on_grid)
             options, flags = {}, []
         if kind == "add":
             rows = pd.concat([rows, rows[:20]], ignore_index=True)

@@ -74,7 +74,7 @@ def _refuse_overload(
             loads[number] += sign * sample.amounts[rows].sum()
     if loads.max() > (limit := _OVERLOAD * max(old.partition_rows, PARTITION_ROWS)):
         raise ValueError(
-            f"one partition would hold about {loads.max():,.0f} rows with its halo, over the limit of {limit:,}: "
-            "too many rows lie within 2 eps of it. Nothing was changed. Use a smaller eps or fewer columns, "
-            "fold equal rows into --weight, or raise partition_rows in Python"
+            f"one partition would hold about {loads.max():,.0f} rows with its halo, over the limit of "
+            f"{limit:,}: too many rows lie within 2 eps of it. Nothing was changed. Use a smaller eps or "
+            "fewer columns, fold equal rows into --weight, or raise partition_rows in Python"
         )

@@ -12,13 +12,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from fsspec import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from densetide.core.files import locked, replacing
+from densetide.core.files import locked
 from densetide.core.state import State, read_state, write_state
 from densetide.distributed.records import Records, join
 
@@ -84,15 +85,14 @@ class Folder:
         return locked(self.path("manifest")) if self.is_local else nullcontext()
 
     def commit(self, generation: int, manifest: State) -> None:
-        path, content = self.path(manifest_name(generation)), io.BytesIO()
-        write_state(manifest, content)
+        path = self.path(manifest_name(generation))
         with suppress(FileExistsError):
             if self.latest() >= generation:
                 raise FileExistsError
-            if self.is_local:
-                with replacing(path) as file:
-                    file.write(content.getbuffer())
+            if self.is_local:  # the draft is named as data is, so it is swept if this run is killed
+                Path(self.path(Run.building(self, generation).save("draft", manifest).name)).replace(path)
             else:
+                write_state(manifest, content := io.BytesIO())
                 self.fs.pipe_file(path, content.getvalue(), mode="create")
             if self.latest() == generation:  # else the name was free only because it had been swept
                 return

@@ -59,8 +59,6 @@ def local_cluster(workers: int | None = None, **options: Any) -> Any:
         threads_per_worker=1,
         host=_LOOPBACK,
         dashboard_address=None,
-        worker_dashboard_address=unlisted["dashboard_address"],
-        dashboard=False,
         scheduler_kwargs=unlisted,
         silence_logs=logging.CRITICAL,
         **options,

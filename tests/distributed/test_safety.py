@@ -1,0 +1,222 @@
+"""Kills, rival runs, damage and bad input: the folder holds the old state or the new."""
+
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from commands import COMMAND, densetide, densetide_process
+from distributed import Client, WorkerPlugin
+
+from densetide import IncrementalDBSCAN
+from densetide.distributed import PartitionedDBSCAN, balancing
+from densetide.distributed.folder import Folder
+from densetide.distributed.job import info
+from densetide.distributed.manifest import read_manifest
+from densetide.distributed.workers import local_cluster
+
+SETTINGS = "--id", "id", "--columns", "x,y", "--eps", 1
+
+
+def scatter(seed, start, stop):
+    X = np.random.default_rng(seed).uniform(0, 40, (stop - start, 2))
+    return pd.DataFrame({"id": np.arange(start, stop), "x": X[:, 0], "y": X[:, 1]})
+
+
+FIRST, SECOND = scatter(0, 0, 2000), scatter(1, 1500, 2500)
+
+
+def expected(*batches):
+    model = IncrementalDBSCAN(1.0, 5)
+    for rows in batches:
+        model.update(rows[["x", "y"]], rows.id)
+    rows = model.assignments()
+    return dict(zip(rows.ids.tolist(), rows.labels.tolist(), strict=True))
+
+
+def labels(state):
+    rows = PartitionedDBSCAN(state).assignments().compute(scheduler="sync")
+    return dict(zip(rows.id, rows.cluster, strict=True))
+
+
+def loaded(state, scheduler):
+    model = PartitionedDBSCAN(state, 1.0, columns=["x", "y"], id="id", partitions=6, scheduler=scheduler)
+    model.update(FIRST)
+    return model
+
+
+def files(state):
+    return {path.name for path in state.iterdir() if not path.name.endswith(".lock")}
+
+
+@pytest.fixture
+def model(client, tmp_path):
+    SECOND.to_parquet(tmp_path / "second.parquet")
+    return loaded(tmp_path / "state", client)
+
+
+def test_killing_a_worker_mid_refresh_gives_the_exact_result(tmp_path):
+    class Killer(WorkerPlugin):
+        """Once in each step, a worker dies after a task has written its files but before it says so."""
+
+        def transition(self, key, start, finish, **_):
+            step = str(key).partition("-")[0]
+            if start == "executing" and step in ("finding", "clustering"):
+                try:
+                    Path(tmp_path, step).touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                psutil.Process().kill()
+
+    with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
+        model = loaded(tmp_path / "state", client)
+        client.register_plugin(Killer())
+        model.update(SECOND)
+    assert {"finding", "clustering"} < files(tmp_path)
+    assert labels(model.state) == expected(FIRST, SECOND)
+    assert files(model.state) == read_manifest(Folder(model.state)).files()
+
+
+@pytest.mark.parametrize("moment", ["-input-", "-engine-", "manifest-0000000002"])
+def test_killing_the_client_leaves_the_old_state_or_the_new(client, model, tmp_path, moment):
+    before, arguments = files(model.state), ["--state", model.state, "--scheduler", client.scheduler.address]
+    with subprocess.Popen([*COMMAND, "refresh", tmp_path / "second.parquet", *arguments]) as process:
+        while process.poll() is None and not any(moment in name for name in files(model.state) - before):
+            time.sleep(0.001)
+        process.kill()
+    assert process.returncode <= 0
+    assert labels(model.state) in (expected(FIRST), expected(FIRST, SECOND))
+    while any(client.processing().values()):
+        time.sleep(0.01)
+    model.update(SECOND)
+    assert labels(model.state) == expected(FIRST, SECOND)
+    assert files(model.state) == read_manifest(Folder(model.state)).files()
+
+
+def test_a_second_run_is_refused_while_the_first_holds_the_folder(model):
+    with Folder(model.state).exclusive(), pytest.raises(ValueError, match="another densetide run"):
+        model.update(SECOND)
+
+
+def test_without_locks_the_slower_of_two_runs_fails(tmp_path, monkeypatch):
+    """Workers are threads here, as they must share an in-memory file system."""
+    with (
+        local_cluster(2, processes=False, protocol="tcp://") as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        model, commit = loaded(f"memory://{tmp_path.name}/state", client), Folder.commit
+
+        def overtaken(*arguments):
+            monkeypatch.undo()
+            with ThreadPoolExecutor() as rival:
+                rival.submit(model.update, SECOND).result()
+            commit(*arguments)
+
+        monkeypatch.setattr(Folder, "commit", overtaken)
+        with pytest.raises(ValueError, match="another densetide run changed"):
+            model.update(scatter(2, 0, 900))
+    assert labels(model.state) == expected(FIRST, SECOND)
+    assert set(Folder(model.state).names()) == read_manifest(Folder(model.state)).files()
+
+
+def test_a_local_change_keeps_other_files_and_strangers(model):
+    (model.state / "notes.txt").write_text("mine")
+    before = files(model.state)
+    facts = model.update(pd.DataFrame({"id": [9000], "x": [0.0], "y": [0.0]}))
+    assert facts["rewritten"] == 1
+    assert len(before - files(model.state)) == 3  # a manifest, an engine and its seam
+    assert "notes.txt" in files(model.state)
+
+
+def test_a_dry_run_changes_nothing(model):
+    before = files(model.state)
+    assert model.update(SECOND, dry_run=True)["inserted"] == 500
+    assert files(model.state) == before
+
+
+@pytest.mark.parametrize("kind", ["manifest", "engine", "directory"])
+def test_a_flipped_bit_is_noticed(model, kind):
+    path = min(model.state.glob(f"*{kind}-*"))
+    content = bytearray(path.read_bytes())
+    content[-9] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        model.update(SECOND)
+
+
+@pytest.mark.parametrize(
+    ("rows", "arguments", "message"),
+    [
+        (SECOND.assign(x=np.where(SECOND.id == 1502, np.inf, 1)), [], "rows.parquet, row 3"),
+        (SECOND.assign(id=7), [], "id 7 is on two rows that differ: rows.parquet, row 1 and"),
+        (SECOND.drop(columns="y"), [], "'y'"),
+        (SECOND[:10], ["--snapshot"], "--allow-purge"),
+        (SECOND, ["--delete", "rows.parquet"], "also among the ids to delete"),
+        (SECOND, ["--eps", 2], "contradicts the state"),
+        (SECOND, ["--window", 5], "--window does not go with --scheduler"),
+        (SECOND, ["--report", "page.html"], "--report does not go with --scheduler"),
+        (SECOND, ["--labels", "labels.csv"], "folder of Parquet files"),
+        (SECOND, ["--labels", "rows.parquet"], "is a file"),
+        (SECOND, ["--labels", "."], "which densetide did not write"),
+        (SECOND, ["--partitions", 0], "--partitions must be"),
+        (SECOND, ["absent.parquet"], "no such Parquet file"),
+        (SECOND, [__file__], "cannot be read as Parquet"),
+    ],
+)
+def test_bad_input_is_named_and_changes_nothing(
+    client, model, tmp_path, monkeypatch, rows, arguments, message
+):
+    monkeypatch.chdir(tmp_path)
+    rows.to_parquet("rows.parquet")
+    before = read_manifest(Folder("state")).files()
+    dask = "--state", "state", "--scheduler", client.scheduler.address
+    result = densetide("refresh", "rows.parquet", *arguments, *dask)
+    assert result.code
+    assert message in result.err
+    assert read_manifest(Folder("state")).files() == before <= files(model.state)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--columns", "x,y", "--eps", 1], "--id"),
+        (["--columns", "x,y", "--id", "id"], "--eps"),
+        (["--columns", "a,b,c,d,e,f,g,h,i", "--id", "id", "--eps", 1], "at most 8 columns"),
+    ],
+)
+def test_a_first_run_is_refused_before_anything_is_made(tmp_path, arguments, message):
+    FIRST.to_parquet(path := tmp_path / "rows.parquet")
+    result = densetide("refresh", path, *arguments, "--state", tmp_path / "state", "--scheduler", "local")
+    assert message in result.err
+    assert not (tmp_path / "state").exists()
+
+
+def test_halos_that_would_swamp_a_worker_are_refused(client, tmp_path, monkeypatch):
+    monkeypatch.setattr(balancing, "PARTITION_ROWS", 100)
+    model = PartitionedDBSCAN(
+        tmp_path, 15.0, columns=["x", "y"], id="id", partition_rows=100, scheduler=client
+    )
+    with pytest.raises(ValueError, match="with its halo"):
+        model.update(FIRST)
+
+
+def test_the_command_starts_its_own_cluster(tmp_path):
+    FIRST.assign(day=FIRST.id % 2).to_parquet(tmp_path / "rows", partition_cols=["day"])
+    (tmp_path / "gone.txt").write_text("7000\nseven\n")
+    dask = "--state", "state", "--scheduler", "local", "--partitions", 3, "--delete", "gone.txt", "--json"
+    result = densetide_process("refresh", "rows", *SETTINGS, *dask, cwd=tmp_path)
+    assert (result.facts["rows"], result.facts["unknown"]) == (2000, 2)
+    assert "Traceback" not in result.err
+    facts = info(str(tmp_path / "state"))
+    assert all(facts[key] == result.facts[key] for key in facts.keys() - {"format", "bytes"})
+    assert facts["clusters"] == len(set(expected(FIRST).values()) - {-1})
+
+
+def test_a_local_cluster_listens_only_on_loopback(client):
+    processes = [psutil.Process(pid) for pid in client.run(lambda: psutil.Process().pid).values()]
+    sockets = [each for process in [psutil.Process(), *processes] for each in process.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
