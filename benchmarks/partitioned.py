@@ -126,8 +126,8 @@ def large_table(rows: int, folder: Path, quick: bool) -> list[Section]:
     method = (
         f"{rows:,} 2-D rows in random order, in {first['clusters']:,} clusters, on a running cluster of "
         f"{WORKERS} one-thread workers capped at 2 GB each. Each time is a whole `densetide refresh` "
-        "process, start-up included. A change is a third each of inserts, corrections and deletes; the target "
-        f"for a local one is 10x. The largest worker memory seen was {peak / 1e9:.2f} GB, halos added "
+        "process, start-up included. A change is a third each of inserts, corrections and deletes. "
+        f"The local target is 10x. The largest worker memory seen was {peak / 1e9:.2f} GB, halos added "
         f"{first['halo_rows'] / rows:.1%} to the rows, and the state takes {stored / 1e9:.2f} GB. "
         "The final labels of the district that changed are checked against one machine."
     )

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from densetide.core.id_index import contains
 from densetide.core.ids import Ids
 from densetide.distributed.folder import Folder, Run
 from densetide.distributed.inputs import bucket_of, is_blank
@@ -44,9 +43,8 @@ class Directory:
         ):
             base = self.nothing
         else:
-            base = self._base.take(contains(ids, self._base.ids))
-        recent = self._recent
-        return _overlay(base, recent.take(contains(ids, recent.ids)) if len(recent) else recent)
+            base = self._base.among(ids)
+        return _overlay(base, self._recent.among(ids))
 
     def share(self, number: int, buckets: int) -> Records:
         """The rows that go to one bucket when the directory grows."""

@@ -82,7 +82,7 @@ def apply(
     removed = folder.read(*removing) if removing else ground.nothing
     engine = from_state(folder.load(source.engine)) if source.engine else ExactEngine(ground.settings)
     if len(removed):
-        departures = _send_departures(ground, number, source, standings(engine), removed)
+        departures = _send_departures(ground, number, source, standings(engine).among(removed.ids), removed)
     if is_split and source.engine:
         held = standings(engine).without(removed.ids)
         held = held.take(ground.tiling.holds(number, ground.points(held), halo_width(ground.settings)))

@@ -12,6 +12,8 @@ from densetide.core.state import State
 from densetide.exact.batch import Batch
 from densetide.jobs.requests import NO_IDS
 
+_SIEVE_CELLS = 32  # for each id that is sought
+
 
 @dataclass
 class Records:
@@ -52,8 +54,24 @@ class Records:
         columns = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
         return Records(self.ids.take(rows), columns)
 
+    def among(self, ids: Ids) -> "Records":
+        return self.take(self._rows_among(ids))
+
     def without(self, ids: Ids) -> "Records":
-        return self.take(~contains(ids, self.ids)) if len(ids) and len(self) else self
+        if not len(ids):
+            return self
+        kept = np.ones(len(self), bool)
+        kept[self._rows_among(ids)] = False
+        return self.take(kept)
+
+    def _rows_among(self, ids: Ids) -> np.ndarray:
+        """A few ids are sought in every row of the directory, so their low bits rule out most rows first."""
+        if ids.is_text != self.ids.is_text or len(ids) * _SIEVE_CELLS > len(self):
+            return np.flatnonzero(contains(ids, self.ids))
+        sieve = np.zeros(1 << (len(ids) * _SIEVE_CELLS).bit_length(), bool)
+        sieve[ids.keys & len(sieve) - 1] = True
+        rows = np.flatnonzero(sieve.take(self.ids.keys & len(sieve) - 1))
+        return rows[contains(ids, self.ids.take(rows))]
 
 
 def no_rows(width: int, weighted: bool) -> Records:

@@ -84,7 +84,7 @@ def resolve(intake: Intake, number: int, bucket: Bucket, sent: list[Ref], listed
         old = directory.everything() if kept is None else kept
     else:
         asked = named.followed_by(deleted)
-        old = directory.find(asked) if kept is None else kept.take(contains(asked, kept.ids))
+        old = directory.find(asked) if kept is None else kept.among(asked)
     was_blank = is_blank(old["coordinates"])
     clustered, gone = old.take(~was_blank), old.without(named)
 
