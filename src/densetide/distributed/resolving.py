@@ -76,7 +76,9 @@ class Resolved(NamedTuple):
 
 def resolve(intake: Intake, number: int, bucket: Bucket, sent: list[Ref], listed: list[Ref]) -> Resolved:
     run = intake.run
-    rows, blank, deleted = _sort_out(intake, sent, run.folder.read(*listed).ids if listed else NO_IDS)
+    rows, blank, deleted, moments = _sort_out(
+        intake, sent, run.folder.read(*listed).ids if listed else NO_IDS
+    )
     directory = Directory(run.folder, bucket, intake.nothing)
     kept = directory.share(number, intake.buckets) if intake.regrown else None
     named = rows.ids.followed_by(blank.ids)
@@ -106,7 +108,7 @@ def resolve(intake: Intake, number: int, bucket: Bucket, sent: list[Ref], listed
         _flow(run, added),
         _flow(run, removed),
         put.ids.is_text and not put.ids.as_integers()[1].all(),
-        Moments(added["coordinates"]) if intake.measure and len(added) else None,
+        moments,
     )
 
 
@@ -115,10 +117,13 @@ def _flow(run: Run, rows: Records) -> Flow:
     return Flow(file, len(rows), Sample.of(rows["coordinates"]))
 
 
-def _sort_out(intake: Intake, sent: list[Ref], listed: Ids) -> tuple[Records, Records, Ids]:
-    """By the one-machine rules: the rows to cluster, the blank rows, and the ids to delete."""
+def _sort_out(intake: Intake, sent: list[Ref], listed: Ids) -> tuple[Records, Records, Ids, Moments | None]:
+    """By the one-machine rules: the rows to cluster, the blank rows, and the ids to delete.
+
+    As there, a row that is sent twice counts twice in the scale.
+    """
     if not sent:
-        return intake.nothing, intake.nothing, listed
+        return intake.nothing, intake.nothing, listed, None
     given = intake.run.folder.read(*sent)
     places = given["place"]
     read = Rows(
@@ -145,4 +150,5 @@ def _sort_out(intake: Intake, sent: list[Ref], listed: Ids) -> tuple[Records, Re
         for name, column in intake.nothing.columns.items()
     }
     rows, blank = Records.of_batch(batch).plus(place=place), Records(request.blank, empty)
-    return rows, blank, request.deleted.followed_by(listed)
+    moments = Moments(whole.coordinates) if intake.measure and len(whole) else None
+    return rows, blank, request.deleted.followed_by(listed), moments
