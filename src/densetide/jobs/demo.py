@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from densetide.jobs.summary import describe_refresh, describe_stream
 from densetide.jobs.table import ModelOptions
 
 _MARK = ".densetide-demo"
+_FEED_NIGHTS = 30
 _PLACES = {"id": "id", "lat": "latitude", "lon": "longitude"}
 
 
@@ -51,25 +53,28 @@ def demo(out: Path) -> Iterator[str]:
             refresh(Refresh([path], state, rows, model, labels=str(out / "labels.csv"), report=report))
         )
 
-    path, state = str(out / "stream.csv"), str(out / "stream.state")
-    events = {"id": np.concatenate([night.ids for night in nights])} | _coordinates(
-        np.vstack([night.places for night in nights])
-    )
-    write_table(Table(events).to_arrow(), path)
-    yield f"\n$ densetide stream {path} --state {state} --id id --lat latitude --lon longitude --eps 3km --min-weight 8 --half-life 4000"
-    job = Stream(
-        path,
-        RowOptions(**_PLACES),
-        StreamOptions("3km", 8, 4000),
-        state,
-        report=str(out / "stream.html") if drawing else None,
-    )
-    yield from describe_stream(follow(job, print))
+    yield from _stream_tour(out, str(out / "stream.html") if drawing else None)
     yield f"\nEach row's cluster is in {out / 'labels.csv'}."
     if drawing:
         yield f"Open {out / 'refresh.html'} and {out / 'stream.html'} to see the clusters."
     else:
         yield 'To see the clusters as well, run pip install ".[report]" in a clone of densetide.'
+
+
+def _stream_tour(out: Path, report: str | None) -> Iterator[str]:
+    """A month of nightly files, so that the page has a history. The first run and the last are narrated."""
+    state = str(out / "stream.state")
+    settings = " --id id --lat latitude --lon longitude --eps 3km --min-weight 8 --half-life 2000"
+    for number, night in enumerate(islice(earthquake_nights(_FEED_NIGHTS + 1), 1, None), 1):
+        path, is_last = str(out / "feed" / f"{number:02}.csv"), number == _FEED_NIGHTS
+        write_table(Table({"id": night.ids} | _coordinates(night.places)).to_arrow(), path)
+        rows, model = RowOptions(**_PLACES), StreamOptions("3km", 8, 2000)
+        facts = follow(Stream(path, rows, model, state, report=report if is_last else None), print)
+        if is_last:
+            yield f"\nThe next {_FEED_NIGHTS - 2} files follow in the same way. Then the last:"
+        if is_last or number == 1:
+            yield f"\n$ densetide stream {path} --state {state}{settings * (number == 1)}"
+            yield from describe_stream(facts)
 
 
 def _coordinates(places: np.ndarray) -> dict[str, np.ndarray]:
