@@ -25,7 +25,7 @@ def count_queries(old: int, new: int, noise: float, share: float) -> tuple[int, 
     width = side * np.sqrt(new / old)
     rows = (
         random.uniform(0, side, (old, 2)),
-        random.uniform(0, width, (new, 2)) + [side + 5 - share * (width + 5), 0],
+        random.uniform(0, width, (new, 2)) + np.array([side + 5 - share * (width + 5), 0]),
     )
     for each in rows:
         each[: int(noise * len(each))] = random.uniform(0, 2 * side, (int(noise * len(each)), 2))
@@ -64,9 +64,12 @@ def bulk_dbscan(quick: bool) -> Section:
         )
     figure.axes[0].legend(fontsize="small")
     method = (
-        "Figures 2 to 4 of Goyal et al., with eps 5 and min_samples 3. Cells give the intersection points, then region queries "
-        "in bulk against one row at a time, where the batch overlaps the old rows least and most. One rule counts both: each "
-        "lookup of a neighbourhood in the model's tree. Clustering the batch on its own costs one more lookup for each new "
+        "Figures 2 to 4 of Goyal et al., with eps 5 and min_samples 3. Cells give the intersection "
+        "points, then region queries "
+        "in bulk against one row at a time, where the batch overlaps the old rows least and most. "
+        "One rule counts both: each "
+        "lookup of a neighbourhood in the model's tree. Clustering the batch on its own costs one "
+        "more lookup for each new "
         "row, in the batch's own small tree, and is not counted. Both ways gave the same clusters."
     )
     return Section("The bulk DBSCAN paper", method, table, figure)
@@ -107,7 +110,10 @@ def leaden_stream(quick: bool) -> Section:
             ylim=(3.6, -0.6),
         )
         speed.set(title="microseconds a row", xscale="log", xlim=0.05)
-    method = "Amini and Wah compare purity and time with DenStream and CluStream in MOA. The method is that of the stream tables above."
+    method = (
+        "Amini and Wah compare purity and time with DenStream and CluStream in MOA. The method is that "
+        "of the stream tables above."
+    )
     return Section("The LeaDen-Stream paper", method, table, figure)
 
 

@@ -109,7 +109,8 @@ def _run_moa(name: str, stream: Stream, setting: tuple[float, int], limit: float
     (radius, strict), classes, size = setting, _classes(stream), setting[0] / stream.scale
     options = {
         "MOA DenStream": f"denstream.WithDBSCAN -h {RECENT} -e 0.02 -b 0.4 -m {(3, 8)[strict]} -i 200 -l 0.1",
-        "MOA CluStream": f"clustream.WithKmeans -h {RECENT} -m {max(classes + 1, int(60 / size))} -t {2 + strict} -k {classes}",
+        "MOA CluStream": f"clustream.WithKmeans -h {RECENT} -m {max(classes + 1, int(60 / size))} -t "
+        "{2 + strict} -k {classes}",
         "MOA D-Stream": f"dstream.Dstream -d 0.999 -m {(1.5, 3)[strict]}",
         "MOA ClusTree": f"clustree.ClusTree -h {RECENT} -H {max(2, round(6 - 1.5 * size))}" + " -B" * strict,
     }[name]

@@ -144,22 +144,29 @@ def run(quick: bool) -> list[Section]:
     return [
         Section(
             "Stream clusterers",
-            "Each cell is rows learned a second; then ARI, purity and the number of clusters on the last 1,000 rows, averaged "
-            f"over checkpoints, true noise left out. Generated streams have {rows:,} rows; KDD is min-max scaled and scored where "
-            "no class exceeds 90%. Every clusterer gets the same twelve settings (six radii, two densities), a memory of about "
-            f"1,000 rows and {LIMIT} s for each, and is shown at its best ARI. MOA is timed inside the JVM, after warming up; "
-            "CluStream, ClusTree and Birch are told the number of classes. Targets: within 0.01 of the best ARI, and on KDD "
+            "Each cell is rows learned a second; then ARI, purity and the number of clusters on the "
+            "last 1,000 rows, averaged "
+            f"over checkpoints, true noise left out. Generated streams have {rows:,} rows; KDD is "
+            "min-max scaled and scored where "
+            "no class exceeds 90%. Every clusterer gets the same twelve settings (six radii, two "
+            "densities), a memory of about "
+            f"1,000 rows and {LIMIT} s for each, and is shown at its best ARI. MOA is timed inside "
+            "the JVM, after warming up; "
+            "CluStream, ClusTree and Birch are told the number of classes. Targets: within 0.01 of "
+            "the best ARI, and on KDD "
             "0.80 with purity 0.95; 2x the fastest peer; 30x DBSTREAM.",
             first,
         ),
         Section(
             "Stream clusterers on public data",
-            f"The same, on at most {rows // 5:,} rows of each file. The shapes are shuffled, and wide files min-max scaled.",
+            f"The same, on at most {rows // 5:,} rows of each file. The shapes are shuffled, and wide "
+            "files min-max scaled.",
             others,
         ),
         Section(
             "Small calls against river",
-            "Time for each row, ours against river's DBSTREAM, both at their tuned settings. `partial_fit` is set against "
+            "Time for each row, ours against river's DBSTREAM, both at their tuned settings. "
+            "`partial_fit` is set against "
             "`predict_one` and `learn_one`. Targets: 2x, 2x and 100x.",
             [small_calls(results, name, rows) for name in main if (RIVER[1], name) in results],
         ),

@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,7 @@ def in_main_thread(function, *arguments):
 
 def interrupt_everywhere(make, change, view):
     old, new, seen, line = view(make()), view(change(make())), set(), 1
-    while interrupted_at(line, lambda model=(model := make()): change(model)):
+    while interrupted_at(line, partial(change, model := make())):
         assert view(model) in (old, new), line
         seen.add(view(model) == old)
         assert view(model) == new or view(change(model)) == new, line
@@ -179,7 +180,7 @@ def test_a_full_disk_keeps_the_old_state(table):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_changes_that_could_not_be_written_come_out_on_the_next_run(table):
-    state, arguments = table
+    _, arguments = table
     assert "No space left" in densetide(*arguments, "--changes", "/dev/full").err
     assert len(densetide(*arguments, "--changes", "-").out.splitlines()) > 30_000
 

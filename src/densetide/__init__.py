@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from densetide.estimators.exact import IncrementalDBSCAN as IncrementalDBSCAN
     from densetide.estimators.loading import load as load
     from densetide.estimators.stream import LeaDenStream as LeaDenStream
+    from densetide.estimators.suggesting import suggest_parameters as suggest_parameters
     from densetide.exact.changes import Changes as Changes
 
 # Names load on first use, so that the command line never pays a second for scikit-learn.

@@ -82,7 +82,7 @@ def test_columns_are_matched_by_name(table):
     model = IncrementalDBSCAN(1, 2).fit(table({"x": [0, 0], "y": [5, 6]}))
     assert model.predict(table({"note": ["a"], "y": [5], "x": [0]})).tolist() == [0]
     assert model.clusters_.to_pandas().loc[0, ["centre_x", "centre_y", "high_y"]].tolist() == [0, 5.5, 6]
-    with pytest.raises(ValueError, match="lacks the columns .'y'."):
+    with pytest.raises(ValueError, match=r"lacks the columns \['y'\]"):
         model.update(table({"x": [0], "z": [0]}))
     with pytest.raises(ValueError, match="row 1: column 'y' is NaN"):
         model.update(table({"x": [0, 1], "y": [0, None]}))

@@ -1,13 +1,21 @@
 """The command line. Each command imports its job when it runs, so that --help is instant."""
 
-import importlib.util
+import gc
 import os
 import sys
 import warnings
 
 import typer
 
+from densetide.cli.demo import demo
+from densetide.cli.info import info
+from densetide.cli.merge import merge
 from densetide.cli.output import say
+from densetide.cli.refresh import refresh
+from densetide.cli.report import report
+from densetide.cli.stream import stream
+from densetide.cli.suggest import suggest
+from densetide.cli.warehouse import warehouse
 
 app = typer.Typer(
     help="Density clusters that keep up with changing data.",
@@ -15,9 +23,8 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for name in ("demo", "refresh", "warehouse", "stream", "merge", "suggest", "report", "info"):
-    if importlib.util.find_spec(f"densetide.cli.{name}"):
-        app.command()(getattr(importlib.import_module(f"densetide.cli.{name}"), name))
+for command in (demo, refresh, warehouse, stream, merge, suggest, report, info):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -37,6 +44,7 @@ def _options(
 
 def main() -> None:
     """Run a command. Whatever a user can cause ends in one message and a non-zero exit."""
+    gc.set_threshold(300_000)  # imports make many objects and no garbage
     warnings.showwarning = lambda message, *_, **__: say(f"Note: {message}")
     try:
         app(prog_name="densetide")
@@ -50,3 +58,5 @@ def main() -> None:
         sys.exit("Error: out of memory; the state was not changed")
     except (ValueError, ImportError) as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()  # or the interpreter would search them all once more on its way out

@@ -139,7 +139,8 @@ def _from_arrow(column: pa.Array, name: str) -> Ids:
     if not len(column):
         return Ids.of_integers(np.empty(0, np.int64))
     if pa.types.is_integer(column.type):
-        if (values := column.to_numpy()).max() < 2**63:
+        values = np.from_dlpack(column)  # ``to_numpy`` would import pandas
+        if values.max() < 2**63:
             return Ids.of_integers(values.astype(np.int64))
     elif column.type not in (pa.string(), pa.large_string(), pa.string_view()):
         raise TypeError(f"{name} must be integers or strings, but row 0 is {column[0].as_py()!r}")

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from densetide.core.errors import RowError
 from densetide.core.sphere import EARTH_RADIUS, locate_places, name_places, normalise_rows
+from densetide.core.state import require
 from densetide.core.units import metres, positive, spell_metres
 from densetide.index.distance import Ball
 from densetide.runtime.jit import kernel
@@ -32,9 +33,23 @@ def ball_of(norm: int, radius: float) -> Ball:
     if norm != SQUARES:
         return Ball(norm, radius)
     limit = radius * radius
-    while math.sqrt(larger := math.nextafter(limit, math.inf)) <= radius:
+    while math.sqrt(larger := math.nextafter(limit, math.inf)) <= radius and limit < larger:
         limit = larger
     return Ball(norm, limit)
+
+
+class Moments(NamedTuple):
+    """All that scaling needs to know of a block of rows."""
+
+    rows: int
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Moments":
+        return cls(len(rows), rows.min(axis=0), rows.max(axis=0), rows.mean(axis=0), rows.var(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +92,10 @@ class Space:
 
     def scaled_like(self, blocks: Iterable[np.ndarray], scale: str) -> "Space":
         """Fix each column's scale from blocks of rows. A constant column is shifted but not stretched."""
+        return self.scaled_by([Moments.of(rows) for rows in blocks if len(rows)], scale)
+
+    def scaled_by(self, summaries: list[Moments], scale: str) -> "Space":
         self.check_scale(scale)
-        summaries = [
-            (len(rows), rows.min(0), rows.max(0), rows.mean(0), rows.var(0)) for rows in blocks if len(rows)
-        ]
         if not summaries:
             return self
         counts, lows, highs, means, variances = map(np.array, zip(*summaries, strict=True))
@@ -172,6 +187,15 @@ class Space:
     def arrays(self) -> dict[str, np.ndarray]:
         """What a state file must hold to make this space again."""
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def require_width(self, width: int) -> None:
+        """Check a space that was read from a state."""
+        for name, array in self.arrays().items():
+            fits = array.shape == (width,) * (1 + (name == "whitening")) and array.dtype == np.float64
+            require(
+                fits and np.isfinite(array).all() and (self.shift is None) == (self.spread is None),
+                "the scales",
+            )
 
     @classmethod
     def from_arrays(cls, metric: str, arrays: dict[str, np.ndarray]) -> "Space":

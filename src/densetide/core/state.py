@@ -135,7 +135,7 @@ def sound_state(state: State, engine: str) -> Iterator[None]:
         )
     try:
         yield
-    except (KeyError, TypeError, IndexError) as error:
+    except (KeyError, TypeError, IndexError, AttributeError, OverflowError) as error:
         raise ValueError(f"the state is damaged: a part is missing or of the wrong kind ({error})") from error
 
 

@@ -26,7 +26,7 @@ from densetide.jobs.options import RowOptions
 from densetide.jobs.requests import NO_IDS
 from densetide.jobs.summary import refresh_facts
 from densetide.jobs.table import ClusteredTable, ModelOptions
-from densetide.jobs.table import _refuse_purge as refuse_purge
+from densetide.jobs.table import refuse_purge as refuse_purge
 
 MAX_PARTITIONS = 10_000
 
@@ -91,7 +91,7 @@ def _refresh(
         refuse_purge(changes, old.rows, old.rows + counts.inserted - counts.deleted)
     if blocks := [each.moments for each in resolved if each.moments]:
         settings = table.engine.settings
-        space = settings.space.scaled_like(blocks, table.notes["scale"])  # type: ignore[arg-type]
+        space = settings.space.scaled_by(blocks, table.notes["scale"])
         table.engine.settings = replace(settings, space=space)
 
     ground, sources, applied = _update_partitions(workers, run, old, table, resolved, options.partitions or 1)

@@ -9,6 +9,7 @@ import numpy as np
 from densetide.core.errors import RowError
 from densetide.core.id_index import ABSENT, contains, rows_of
 from densetide.core.ids import Ids
+from densetide.core.metrics import Moments
 from densetide.distributed.directory import Directory
 from densetide.distributed.folder import Ref, Run
 from densetide.distributed.inputs import is_blank
@@ -20,7 +21,7 @@ from densetide.exact.changes import Counts
 from densetide.exact.planning import without_repeats
 from densetide.io import Rows
 from densetide.jobs.requests import NO_IDS, sort_out
-from densetide.jobs.table import _naming_lines as naming_lines
+from densetide.jobs.table import naming_lines as naming_lines
 
 
 @dataclass(frozen=True)
@@ -39,22 +40,6 @@ class Intake:
     def where(self, place: int) -> str:
         first, name = self.files[bisect_right(self.files, place, key=lambda file: file[0]) - 1]
         return f"{name}, row {place - first + 1}"
-
-
-class Moments:
-    """Answers for a block of rows what ``Space.scaled_like`` asks, without the rows."""
-
-    def __init__(self, rows: np.ndarray) -> None:
-        self._count = len(rows)
-        self._answers = {name: getattr(rows, name)(0) for name in ("min", "max", "mean", "var")}
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getattr__(self, name: str) -> object:
-        if name not in vars(self).get("_answers", ()):
-            raise AttributeError(name)
-        return lambda axis: self._answers[name]
 
 
 class Flow(NamedTuple):
@@ -150,5 +135,5 @@ def _sort_out(intake: Intake, sent: list[Ref], listed: Ids) -> tuple[Records, Re
         for name, column in intake.nothing.columns.items()
     }
     rows, blank = Records.of_batch(batch).plus(place=place), Records(request.blank, empty)
-    moments = Moments(whole.coordinates) if intake.measure and len(whole) else None
+    moments = Moments.of(whole.coordinates) if intake.measure and len(whole) else None
     return rows, blank, request.deleted.followed_by(listed), moments

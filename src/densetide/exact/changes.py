@@ -69,7 +69,7 @@ class Changes(Convertible):
     counts: Counts
     region_queries: int
     reclustered: bool
-    _added: Ids
+    added: Ids
     _find_standings: Callable[[], Standings]
     _find_views: Callable[[], Views]
     cluster_map: dict[int, int] = field(default_factory=dict)
@@ -96,7 +96,7 @@ class Changes(Convertible):
         return self.standings.take(np.flatnonzero(self.standings.before != self.standings.after))
 
     @cached_property
-    def _views(self) -> Views:
+    def views(self) -> Views:
         return self._find_views()
 
     @cached_property
@@ -113,15 +113,15 @@ class Changes(Convertible):
 
     @cached_property
     def batch_ids(self) -> np.ndarray:
-        return self._added.to_numpy()
+        return self.added.to_numpy()
 
     @property
     def batch_labels(self) -> np.ndarray:
-        return self._views.labels
+        return self.views.labels
 
     @property
     def intersection_ids(self) -> np.ndarray:
-        return self.batch_ids[self._views.intersects]
+        return self.batch_ids[self.views.intersects]
 
     def __len__(self) -> int:
         return len(self.before)
@@ -129,7 +129,7 @@ class Changes(Convertible):
     def __getstate__(self) -> dict[str, Any]:
         lazy = {
             "standings": self.standings,
-            "_views": self._views,
+            "views": self.views,
             "_find_standings": None,
             "_find_views": None,
         }

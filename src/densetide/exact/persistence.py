@@ -75,6 +75,7 @@ def _read_snapshot(state: State, settings: Settings) -> Snapshot:
     times = None if settings.window is None else state.array("times", np.float64, count)
     labels, is_core = state.array("clusters", np.int32, count), state.array("is_core", np.bool_, count)
     if count:
+        settings.space.require_width(coordinates.shape[1])
         settings.space.check(coordinates)
         require(
             labels.min() >= NOISE and labels.max() < clusters and not (is_core & (labels < 0)).any(),

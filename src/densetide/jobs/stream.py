@@ -96,6 +96,8 @@ class _Follower:
                 if last_row > saved and time.monotonic() - saved >= self.job.checkpoint:
                     self._save()
                     saved = time.monotonic()
+            if self.unrecorded and self.engine.memory:
+                self._record(self.engine.memory.rows, self.engine.cluster_sizes())
             self._open_sinks(stack)
             self._save()
             stack.close()
@@ -173,21 +175,23 @@ class _Follower:
         return pa.Table.from_arrays([ids, *columns], schema=schema)
 
     def _write_events(self, result: Labelled, numbers: np.ndarray) -> None:
-        for stop, events in result.steps:
+        for stop, events, _ in result.steps:
             self.tally.update(event.kind for event in events)
             if events and "events" in self.sinks:
                 self.sinks["events"].write(_event_table(events, int(numbers[stop - 1])))
 
     def _note_history(self, result: Labelled) -> None:
-        """An entry for each twentieth more of the stream, or sooner while it is young."""
-        self.unrecorded += [event for _, events in result.steps for event in events]
-        rows, last = (
-            self.engine.memory.rows if self.engine.memory else 0,
-            self.notes.get("history", [{"at": 0}])[-1]["at"],
-        )
-        if rows > last + min(last // 20, 10_000):
-            record_run(self.notes, rows, self.engine.cluster_sizes(), self.unrecorded)
-            self.unrecorded = Events()
+        """An entry for each twentieth more of the stream, and at least one in 10,000 rows."""
+        first = self.engine.memory.rows - len(result.labels) if self.engine.memory else 0
+        for stop, events, roster in result.steps:
+            self.unrecorded += events
+            last = self.notes.get("history", [{"at": 0}])[-1]["at"]
+            if first + stop > last + min(last // 20, 10_000):
+                self._record(first + stop, roster[:2])
+
+    def _record(self, rows: int, sizes: tuple[np.ndarray, np.ndarray]) -> None:
+        record_run(self.notes, rows, sizes, self.unrecorded)
+        self.unrecorded = Events()
 
     def _note_position(self, position: dict[str, Any]) -> None:
         if position and self.source.key:

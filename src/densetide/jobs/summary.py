@@ -97,12 +97,18 @@ def count(number: int, noun: str) -> str:
 
 
 def describe_summary(facts: dict[str, Any]) -> str:
-    return f"{count(facts['clusters'], 'cluster')} among {count(facts['leaders'], 'leader')}, after {count(facts['rows'], 'row')}"
+    return (
+        f"{count(facts['clusters'], 'cluster')} among {count(facts['leaders'], 'leader')}, after "
+        f"{count(facts['rows'], 'row')}"
+    )
 
 
 def describe_stream(facts: dict[str, Any]) -> Iterator[str]:
     if facts["eps_chosen"]:
-        yield f"Chosen from the data: --eps {facts['settings']['eps']} --min-weight {facts['settings']['min_weight']:.3g}"
+        yield (
+            f"Chosen from the data: --eps {facts['settings']['eps']} --min-weight "
+            f"{facts['settings']['min_weight']:.3g}"
+        )
     words = {
         "noise": "of them noise",
         "unclustered": "not clustered (an empty coordinate)",

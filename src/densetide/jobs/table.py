@@ -24,6 +24,7 @@ from densetide.io import Rows
 from densetide.jobs.history import record_run
 from densetide.jobs.options import RowOptions, amount, contradiction, remember
 from densetide.jobs.requests import NO_IDS, Request, sort_out
+from densetide.report.views import keep_views
 from densetide.runtime.threads import count_threads
 
 DEFAULT_MIN_SAMPLES = 5
@@ -89,13 +90,13 @@ class ClusteredTable:
     ) -> Changes:
         """One refresh. With ``snapshot`` the rows are the whole table. After an error, do not save this object."""
         first_number = max(self.notes.get("numbered", 0), self.engine.version.counters.next_row)
-        with _naming_lines(rows):
+        with naming_lines(rows):
             request = sort_out(rows, first_number)
         if rows.ids is None:
             self.notes["numbered"] = first_number + len(rows)
         before, deleted, sent = len(self.engine), request.deleted.followed_by(delete), request.rows
         blanked = request.blank.take(np.flatnonzero(self.engine.standing_of(request.blank)[0] != GONE))
-        with _naming_lines(sent):
+        with naming_lines(sent):
             if len(sent) and not self.engine.width:
                 self._settle_settings(sent)
             removed = deleted.followed_by(blanked)
@@ -103,12 +104,13 @@ class ClusteredTable:
                 sent.coordinates, request.ids, removed, sent.weights, sent.times, snapshot
             )
         if not allow_purge:
-            _refuse_purge(changes, before, len(self.engine))
+            refuse_purge(changes, before, len(self.engine))
         self._update_blanks(request, deleted, snapshot)
         if any(changes.counts[:4]):
             record_run(
                 self.notes, self.engine.version.counters.batches, self.engine.cluster_sizes(), changes.events
             )
+            keep_views(self.engine, changes)
         return changes
 
     def _settle_settings(self, first: Rows) -> None:
@@ -136,16 +138,7 @@ class ClusteredTable:
         self.blank = kept.followed_by(request.blank)
 
     def labels(self) -> pa.Table:
-        """``id, cluster, is_core`` for every row. A row with an empty coordinate has an empty cluster."""
-        ids, labels, is_core = self.engine.standings()
-        empty = len(self.blank)
-        clusters = pa.chunked_array([to_arrow_array(labels), pa.nulls(empty, pa.int64())])
-        columns = [
-            ids.followed_by(self.blank).to_arrow(),
-            clusters,
-            to_arrow_array(np.append(is_core, np.zeros(empty, bool))),
-        ]
-        return pa.Table.from_arrays(columns, ["id", "cluster", "is_core"])
+        return label_table(*self.engine.standings(), self.blank)
 
     def state(self) -> State:
         others = {
@@ -155,8 +148,18 @@ class ClusteredTable:
         return persistence.to_state(self.engine)
 
 
+def label_table(ids: Ids, labels: np.ndarray, is_core: np.ndarray, blank: Ids) -> pa.Table:
+    """``id, cluster, is_core``. The ``blank`` rows, which have an empty coordinate, get an empty cluster."""
+    columns = [
+        ids.followed_by(blank).to_arrow(),
+        pa.chunked_array([to_arrow_array(labels), pa.nulls(len(blank), pa.int64())]),
+        to_arrow_array(np.append(is_core, np.zeros(len(blank), bool))),
+    ]
+    return pa.Table.from_arrays(columns, ["id", "cluster", "is_core"])
+
+
 @contextmanager
-def _naming_lines(rows: Rows) -> Iterator[None]:
+def naming_lines(rows: Rows) -> Iterator[None]:
     try:
         yield
     except RepeatedIdError as error:
@@ -168,7 +171,7 @@ def _naming_lines(rows: Rows) -> Iterator[None]:
         raise ValueError(f"{rows.where(error.row)}: {error.problem}") from None
 
 
-def _refuse_purge(changes: Changes, before: int, after: int) -> None:
+def refuse_purge(changes: Changes, before: int, after: int) -> None:
     """A window may turn over its rows, but one that is nearly emptied points to a mistyped time."""
     counts = changes.counts
     if 2 * counts.deleted > before:

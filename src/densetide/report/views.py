@@ -26,19 +26,19 @@ class Views(NamedTuple):
 
 def views_of(engine: ExactEngine, changes: Changes) -> Views | None:
     """None if there is nothing to compare: the batch changed nothing, or no older row is left."""
-    added = len(changes._added)
+    added = len(changes.added)
     with engine.reading() as store:
         stayed = store.living - added
         if stayed <= 0 or not any(changes.counts[:4]):
             return None
         living, moved = store.living_rows(), changes.standings
         labels, present = store.labels(living), moved.after != GONE
-        is_latest = np.array_equal(store.find(changes._added), living[stayed:])
+        is_latest = np.array_equal(store.find(changes.added), living[stayed:])
         if not (is_latest and np.array_equal(engine.standing_of(moved.ids)[0], moved.after)):
             raise ValueError("these changes are not those of this model's latest batch")
         labels[living.searchsorted(store.find(moved.ids)[present])] = moved.before[present]
         batch = engine.version.counters.batches
-    own, intersects = changes._views
+    own, intersects = changes.views
     old, new = sample(labels[:stayed], _OLD_ROWS, engine.width), sample(own, _NEW_ROWS, engine.width)
     totals = np.array([batch, added, own.max(initial=-1) + 1, np.count_nonzero(intersects)])
     return Views(old.astype(np.int32), labels[old], stayed + new, own[new], intersects[new], totals)

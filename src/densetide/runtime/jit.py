@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
@@ -31,7 +31,7 @@ def kernel(function: Function) -> Function:
     if folder := _cache_folder():
         theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder  # type: ignore[attr-defined]
         try:
-            compiled.enable_caching()
+            compiled._cache = _Cache(function)  # type: ignore[attr-defined]
         finally:
             numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
     return cast(Function, compiled)
@@ -68,6 +68,16 @@ def _cache_folder() -> str | None:
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return str(folder) if os.access(folder, os.W_OK) else None
+
+
+class _Cache(caching.FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import all that compiling might need, which is a third of a command's start-up."""
+        return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs a later compile, not this run
+            super().save_overload(sig, data)
 
 
 class _CompileNotice(event.Listener):

@@ -21,17 +21,25 @@ from densetide.stream import tables, warmup
 from densetide.stream.alerts import warn_once
 from densetide.stream.leaders import fading, from_summary, to_summary
 from densetide.stream.memory import Memory
-from densetide.stream.offline import Outcome, Request, generate_clusters
+from densetide.stream.offline import Outcome, Request, Roster, generate_clusters
 from densetide.stream.online import Arrivals
 from densetide.stream.settings import AUTO, Choice, Settings
 
 _BRIEF = 2048  # rows: Ctrl-C waits for a call this small, while a larger one keeps a copy to go back to
 
 
+class Step(NamedTuple):
+    """One offline phase within a call."""
+
+    stop: int  # how many of the call's rows came before it
+    events: Events
+    roster: Roster
+
+
 class Labelled(NamedTuple):
     labels: np.ndarray
     scores: np.ndarray
-    steps: list[tuple[int, Events]]  # for each offline phase: the rows of the call before it, and its events
+    steps: list[Step]
 
 
 class StreamEngine:
@@ -76,9 +84,9 @@ class StreamEngine:
                         result.labels[start:stop], result.scores[start:stop] = found
                     else:
                         result.labels[start:stop] = outcome.centres.predict(points, self.threads)
-                    result.steps.append((stop, memory.events))
+                    result.steps.append(Step(stop, memory.events, memory.roster))
                 if self.memory:
-                    self.memory.events = Events(event for _, events in result.steps for event in events)
+                    self.memory.events = Events(event for step in result.steps for event in step.events)
             if self.memory:
                 warn_once(self.memory, self.settings)
             return result

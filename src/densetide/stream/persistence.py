@@ -1,10 +1,14 @@
 """A stream engine as a state, and back."""
 
+import math
+from typing import get_args
+
 import numpy as np
 
+from densetide.core.clock import Clock
 from densetide.core.events import Events
 from densetide.core.metrics import Space
-from densetide.core.state import Notes, State, require, sound_state
+from densetide.core.state import Notes, State, require, require_counts, sound_state
 from densetide.dbscan.clustering import NOISE
 from densetide.stream.engine import StreamEngine
 from densetide.stream.leaders import CHILDREN, MICRO, MINI, Summary, empty_summary, from_summary, to_summary
@@ -59,20 +63,34 @@ def from_state(state: State, threads: int = 1) -> StreamEngine:
         engine = StreamEngine(Settings(**state.facts["settings"]), threads, state.facts["columns"])
         given = {name[6:]: array for name, array in state.arrays.items() if name.startswith("given_")}
         engine.space, engine.notes = Space.from_arrays(engine.settings.metric, given), Notes.of(state)
-        engine.memory = state.facts["memory"] and _read_memory(state, engine.settings)
+        if state.facts["memory"] is not None:
+            engine.memory = _read_memory(state, engine.settings)
+            require(len(engine.columns or ()) in (0, engine.width), "the columns")
         return engine
 
 
 def _read_memory(state: State, settings: Settings) -> Memory:
     facts = state.facts["memory"]
     choice = Choice(Space.from_arrays(settings.metric, state.arrays), **facts["choice"])
+    counters = facts["counters"]
+    require_counts(
+        facts["columns"], facts["clustered_at"], facts["next_cluster"], counters["rows"], counters["weighed"]
+    )
+    require(
+        all(map(math.isfinite, [*counters.values(), *choice[1:]])) and min(choice[1:3]) > 0, "the counters"
+    )
+    require(facts["clock"] in get_args(Clock) and counters["origin"] <= counters["now"], "the counters")
+    choice.space.require_width(facts["columns"])
     ids = state.array("cluster_ids", np.int64, None)
     weights, born = (
         state.array("cluster_weights", np.float64, len(ids)),
         state.array("born", np.int64, len(ids)),
     )
     summary, first_rows, waiting = _read_summary(state, settings, facts["columns"]), None, 0
-    require(np.isin(summary.minis["cluster"], np.append(ids, NOISE)).all(), "the clusters")
+    require(
+        np.isin(summary.minis["cluster"], np.append(ids, NOISE)).all() and (np.diff(ids) > 0).all(),
+        "the clusters",
+    )
     if "first_values" in state.arrays:
         values = state.array("first_values", np.float64, None, facts["columns"])
         times = state.array("first_times", np.float64, 0 if facts["clock"] == "rows" else len(values))
@@ -85,7 +103,7 @@ def _read_memory(state: State, settings: Settings) -> Memory:
         from_summary(summary),
         first_rows=first_rows,
         waiting=waiting,
-        warned=tuple(facts.get("warned", ())),
+        warned=tuple(facts["warned"]),
         roster=Roster(ids, weights, born, facts["next_cluster"]),
         events=Events.from_arrays(state.arrays),
         **{name: facts[name] for name in _PLAIN},

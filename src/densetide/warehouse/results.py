@@ -8,11 +8,10 @@ import pyarrow as pa
 from densetide.core.events import Events
 from densetide.core.id_index import contains
 from densetide.core.ids import Ids
-from densetide.core.table import to_arrow_array
 from densetide.exact.changes import Changes
 from densetide.exact.ledger import GONE
 from densetide.io.arrays import from_texts
-from densetide.jobs.table import ClusteredTable
+from densetide.jobs.table import ClusteredTable, label_table
 from densetide.warehouse.database import STAGE, Database, Key
 from densetide.warehouse.names import Relation, quote
 from densetide.warehouse.state_table import StateTable
@@ -114,13 +113,7 @@ def _edits(changes: Changes, were_blank: Ids, blank: Ids) -> tuple[Ids, pa.Table
     moved = changes.standings
     stale = moved.ids.take(np.flatnonzero(moved.before != GONE)).followed_by(_without(were_blank, blank))
     ids, _, labels, is_core = moved.take(np.flatnonzero(moved.after != GONE))
-    emptied = _without(blank, were_blank)
-    columns = [
-        ids.followed_by(emptied).to_arrow(),
-        pa.chunked_array([to_arrow_array(labels), pa.nulls(len(emptied), pa.int64())]),
-        to_arrow_array(np.append(is_core, np.zeros(len(emptied), bool))),
-    ]
-    return stale, pa.Table.from_arrays(columns, ["id", "cluster", "is_core"])
+    return stale, label_table(ids, labels, is_core, _without(blank, were_blank))
 
 
 def _without(ids: Ids, others: Ids) -> Ids:
