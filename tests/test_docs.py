@@ -26,6 +26,9 @@ def examples(page, language):
     ],
 )
 def test_examples_run(page, language, tmp_path):
+    assert not re.search(r"\w://[^/]", examples(page, language)), (
+        "an example that names a host must be marked as text"
+    )
     (script := tmp_path / "example").write_text(examples(page, language))
     program = [sys.executable] if language == "python" else ["bash", "-e", "-o", "pipefail"]
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

@@ -19,6 +19,7 @@ class IdIndex:
             self._room.offsets = np.zeros(capacity + 1, np.int64)
         self._table = np.zeros(max(32, 1 << (capacity + capacity // 4).bit_length()), np.int32)
         self._count = 0
+        self._serial = 0  # so many of the first ids are consecutive integers, which need no table
         self.is_text = is_text
 
     def first(self, count: int) -> Ids:
@@ -32,7 +33,7 @@ class IdIndex:
         return self._room.take(rows)
 
     def append(self, ids: Ids) -> int:
-        """Add ids of this index's kind; return how many of them it held already."""
+        """Add ids of this index's kind. On the first call, returns how many of them are repeats."""
         room, start, stop = self._room, self._count, self._count + len(ids)
         room.keys[start:stop] = ids.keys
         if self.is_text and len(ids):
@@ -42,6 +43,8 @@ class IdIndex:
             room.text[used : used + len(ids.text)] = ids.text
             room.offsets[start : stop + 1] = ids.offsets + used
         self._count = stop
+        if not start and stop and int(ids.keys[-1]) - int(ids.keys[0]) == stop - 1 and _is_ascending(ids):
+            self._serial = start = stop
         return _enter_rows(self._table, (room.keys, room.offsets, room.text), start, stop)
 
     def find(self, ids: Ids) -> np.ndarray:
@@ -50,7 +53,13 @@ class IdIndex:
             integers, valid = ids.as_integers()
             return np.where(valid, self.find(integers), ABSENT)
         room, rows, ids = self._room, np.empty(len(ids), np.int64), ids.as_text() if self.is_text else ids
-        _find_rows(self._table, (room.keys, room.offsets, room.text), (ids.keys, ids.offsets, ids.text), rows)
+        _find_rows(
+            self._table,
+            (room.keys, room.offsets, room.text),
+            (ids.keys, ids.offsets, ids.text),
+            self._serial,
+            rows,
+        )
         return rows
 
 
@@ -65,9 +74,13 @@ def contains(ids: Ids, wanted: Ids) -> np.ndarray:
     return rows_of(ids, wanted) != ABSENT
 
 
+def _is_ascending(ids: Ids) -> bool:
+    return not ids.is_text and bool((ids.keys[1:] > ids.keys[:-1]).all())
+
+
 def last_rows(ids: Ids) -> np.ndarray | None:
     """For each row, the last row that has its id; None when no id is repeated."""
-    if len(ids) < 2 or (not ids.is_text and (ids.keys[1:] > ids.keys[:-1]).all()):
+    if len(ids) < 2 or _is_ascending(ids):
         return None
     index = IdIndex(ids.is_text, len(ids))
     return index.find(ids) if index.append(ids) else None
@@ -110,6 +123,8 @@ def _enter_rows(table: np.ndarray, held: _Column, start: int, stop: int) -> int:
 
 
 @kernel
-def _find_rows(table: np.ndarray, held: _Column, ids: _Column, rows: np.ndarray) -> None:
+def _find_rows(table: np.ndarray, held: _Column, ids: _Column, serial: int, rows: np.ndarray) -> None:
     for row in range(len(rows)):
         rows[row] = table[_cell_of(table, held, ids, row)] - 1
+        if rows[row] == ABSENT and serial and held[0][0] <= ids[0][row] <= held[0][serial - 1]:
+            rows[row] = ids[0][row] - held[0][0]

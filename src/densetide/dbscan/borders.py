@@ -13,8 +13,8 @@ from densetide.index.search import (
     pop,
     rows_in_range,
 )
-from densetide.index.sieve import NO_SIEVE, Sieve, make_sieve, match_rows
-from densetide.index.tree import NONE, Tree, box_of, holds_leaf
+from densetide.index.sieve import NO_SIEVE, WIDE, Sieve, make_sieve, match_rows
+from densetide.index.tree import NONE, Tree, box_of, first_chunk, holds_leaf
 from densetide.runtime.jit import helper, kernel
 from densetide.runtime.primitives import column, lanes, scratch
 from densetide.runtime.threads import run
@@ -56,10 +56,10 @@ def nearest_cores(tree: Tree, reach: Reach, points: np.ndarray, threads: int) ->
     """For each point, its nearest marked row within reach, or NONE."""
     if len(points) <= LEAF:
         slots = np.empty(len(points), np.int32)
-        run(_search_singly, len(points), tree, reach, points, slots, chunk=4)
+        run(_search_singly, len(points), tree, reach, points, slots, chunk=first_chunk(tree))
     else:
         asking, asked = Side(pack(points, threads)), Side(tree)
-        if len(points) > 4 * LEAF:
+        if len(points) > 4 * LEAF and points.shape[1] > 4 * WIDE:  # each hit is measured again in float64
             asked = Side(tree, make_sieve(tree, reach.ball, threads))
             asking = Side(asking.tree, make_sieve(asking.tree, reach.ball, threads, like=tree))
         slots = find_nearest_cores(asking, Questions(probe_all(asking.tree)), asked, reach, threads)[
@@ -73,7 +73,17 @@ def find_nearest_cores(
 ) -> np.ndarray:
     """At ``probe * LEAF + lane``: the slot of that row's nearest marked row, or NONE."""
     found = np.empty(len(questions.probes) * LEAF, np.int32)
-    run(search_borders, len(questions.probes), asking, questions, asked, reach, found, threads=threads)
+    run(
+        search_borders,
+        len(questions.probes),
+        asking,
+        questions,
+        asked,
+        reach,
+        found,
+        threads=threads,
+        chunk=first_chunk(asked.tree),
+    )
     return found
 
 

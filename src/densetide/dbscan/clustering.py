@@ -9,7 +9,7 @@ from densetide.dbscan.cores import Density, find_cores
 from densetide.dbscan.linking import Forest, empty_forest, find_root, group_cores, link_cores
 from densetide.index.distance import LEAF, Ball
 from densetide.index.sieve import make_sieve
-from densetide.index.tree import NONE, Tree
+from densetide.index.tree import NONE, Tree, first_chunk
 from densetide.runtime.jit import kernel
 from densetide.runtime.primitives import lanes
 from densetide.runtime.threads import run
@@ -40,7 +40,7 @@ def cluster(tree: Tree, density: Density, n_rows: int, threads: int, link: Ball 
     forest, scans = empty_forest(tree), int(verdicts.scans.sum()) // (4 if len(sieve.errors) else 1)
     link, sieve = (density.ball, sieve) if link is None else (link, make_sieve(tree, link, threads))
     run(group_cores, leaves, tree, link, forest, threads=threads, chunk=128)
-    run(link_cores, leaves, tree, sieve, link, forest, threads=threads)
+    run(link_cores, leaves, tree, sieve, link, forest, threads=threads, chunk=first_chunk(tree))
 
     result = Clustering(np.empty(n_rows, np.int32), np.empty(n_rows, np.bool_), 0, scans)
     run(_label_rows, leaves, tree, forest, nearest, result, threads=threads, chunk=256)

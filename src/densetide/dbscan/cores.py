@@ -10,7 +10,7 @@ import numpy as np
 from densetide.index.distance import LEAF, Ball, is_tight
 from densetide.index.search import WALK, box_around, next_leaf, start_beside
 from densetide.index.sieve import Sieve, match_rows
-from densetide.index.tree import Tree, box_of
+from densetide.index.tree import Tree, box_of, first_chunk
 from densetide.runtime.jit import helper, kernel
 from densetide.runtime.primitives import count_lanes, lanes, scratch
 from densetide.runtime.threads import run
@@ -59,7 +59,17 @@ def find_cores(tree: Tree, sieve: Sieve, density: Density, probes: np.ndarray, t
     verdicts = Verdicts(
         np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count * LEAF, np.int64)
     )
-    run(count_neighbours, count, tree, sieve, density, probes, verdicts, threads=threads)
+    run(
+        count_neighbours,
+        count,
+        tree,
+        sieve,
+        density,
+        probes,
+        verdicts,
+        threads=threads,
+        chunk=first_chunk(tree),
+    )
     return verdicts
 
 

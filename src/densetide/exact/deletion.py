@@ -10,7 +10,7 @@ from densetide.exact.review import find_turning_rows
 from densetide.exact.splitting import split_if_cut
 from densetide.index.distance import LEAF
 from densetide.index.editing import delete_row
-from densetide.index.tree import flag
+from densetide.index.tree import first_chunk, flag
 from densetide.runtime.jit import kernel
 from densetide.runtime.primitives import column
 from densetide.runtime.threads import run
@@ -20,11 +20,18 @@ def delete_rows(scene: Scene, rows: np.ndarray, threads: int) -> None:
     """Afterwards the cores and their parts are right, and border rows in doubt are flagged."""
     if len(rows) > 1:
         rows = rows[np.argsort(scene.tree.slots[rows])]  # neighbours in turn share the cache
-    run(_retire_rows, len(rows), scene, rows, True)
+    run(_retire_rows, len(rows), scene, rows, True, chunk=first_chunk(scene.tree))
     check_budget(scene.ledger)
     demoted = find_turning_rows(scene, were_core=True, threads=threads)
     if len(demoted):
-        run(_retire_rows, len(demoted), scene, scene.tree.rows[demoted].astype(np.int64), False)
+        run(
+            _retire_rows,
+            len(demoted),
+            scene,
+            scene.tree.rows[demoted].astype(np.int64),
+            False,
+            chunk=first_chunk(scene.tree),
+        )
         check_budget(scene.ledger)
 
 

@@ -21,7 +21,7 @@ from densetide.index.distance import LEAF, Ball, rows_near
 from densetide.index.editing import insert_rows
 from densetide.index.packing import pack, repack
 from densetide.index.search import WALK, box_around, next_leaf, start_at_root
-from densetide.index.tree import Tree, box_of, flag
+from densetide.index.tree import Tree, box_of, first_chunk, flag
 from densetide.runtime.jit import helper, kernel
 from densetide.runtime.primitives import column, first_lane, lanes, scratch
 from densetide.runtime.threads import run
@@ -45,12 +45,12 @@ def insert_batch(
     labels, in_reach = cluster_batch(scene, arrivals, known, threads)
     if len(in_reach) > affordable_rows(arrivals.first + len(labels)):
         raise TooCostlyError
-    run(find_intersection_points, len(in_reach), scene, arrivals, in_reach)
+    run(find_intersection_points, len(in_reach), scene, arrivals, in_reach, chunk=first_chunk(scene.tree))
     check_budget(scene.ledger)
     scene = _index_batch(scene, arrivals, threads)
     promoted = find_turning_rows(scene, were_core=False, threads=threads)
     if len(promoted):
-        run(connect_new_cores, len(promoted), scene, promoted)
+        run(connect_new_cores, len(promoted), scene, promoted, chunk=first_chunk(scene.tree))
         check_budget(scene.ledger)
     return scene, labels
 

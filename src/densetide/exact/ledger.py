@@ -91,6 +91,12 @@ def _label(ledger: Ledger, part: int) -> int:
     return ledger.parts[part].id if part >= 0 else part
 
 
+@kernel
+def label_parts(ledger: Ledger, parts: np.ndarray, labels: np.ndarray) -> None:
+    for at in range(len(parts)):
+        labels[at] = _label(ledger, parts[at])
+
+
 @helper
 def _log(ledger: Ledger, row: int, past: int, replaced: bool) -> None:
     """Journal a row, once in a batch, with what the row ``past`` was before the batch."""

@@ -14,7 +14,7 @@ from densetide.core.ids import Ids
 from densetide.dbscan.clustering import NOISE, Clustering, cluster
 from densetide.exact.batch import Batch
 from densetide.exact.expiry import Expiry
-from densetide.exact.ledger import GONE, least_cores, new_ledger
+from densetide.exact.ledger import GONE, label_parts, least_cores, new_ledger
 from densetide.exact.region import Scene, new_scene
 from densetide.exact.settings import Settings
 from densetide.index.packing import mark_rows, pack
@@ -143,10 +143,9 @@ class Store:
 
     def labels(self, rows: np.ndarray | slice) -> np.ndarray:
         parts = self.ledger.part_of[rows]
-        ids = self.ledger.parts["id"][: self.ledger.tally["parts"][0]]
-        if len(parts) > len(ids):  # negative parts then read their own value from the end of the table
-            return np.append(ids, [GONE, NOISE]).take(parts)
-        return np.where(parts >= 0, ids[np.maximum(parts, 0)], parts)
+        labels = np.empty(len(parts), np.int64)
+        label_parts(self.ledger, parts, labels)
+        return labels
 
     def anchors(self, parts: np.ndarray) -> np.ndarray:
         rows = np.empty(len(parts), np.int64)

@@ -16,6 +16,7 @@ from densetide.runtime.threads import run
 UNCUT = 2**31 - 1
 
 _BITS = 11  # halvings in one round, at most
+_LONG_RUN = 20_000
 _CELLS = 1 << _BITS
 _WIDE_BITS = 4  # with many columns, choosing axes well matters more than sorting fast
 
@@ -37,21 +38,14 @@ def sort_rows(points: np.ndarray, threads: int) -> Ordering:
         np.empty(count, np.int32),
     )
     order.depths[0] = order.depths[count] = 0
-    if count > LEAF:
-        runs = np.array([0, count])
-        while len(runs) == 2 or np.diff(runs).max() > max(count // (2 * threads), 20_000):
-            _sort_runs(points, order, runs, False, 0, len(runs) - 1)  # until threads can share them
-            runs = np.flatnonzero(order.depths != UNCUT)
-        run(
-            _sort_runs,
-            len(runs) - 1,
-            points,
-            order,
-            runs,
-            True,
-            threads=threads,
-            chunk=1 + 9999 * len(runs) // count,
+    runs, fully = np.array([0, count]), False
+    while count > LEAF and not fully:  # one cut at a time, until no run is too long for threads to share
+        fully = bool(
+            count < _LONG_RUN or (runs[1:] - runs[:-1]).max() <= max(count // (2 * threads), _LONG_RUN)
         )
+        chunk = 1 + 4096 * len(runs) // count
+        run(_sort_runs, len(runs) - 1, points, order, runs, fully, threads=threads, chunk=chunk)
+        runs = runs if fully else np.flatnonzero(order.depths != UNCUT)
     return order
 
 

@@ -4,19 +4,22 @@ import numpy as np
 
 from densetide.index.distance import FANOUT, LEAF
 from densetide.index.ordering import sort_rows
+from densetide.index.sieve import WIDE
 from densetide.index.tree import NONE, Tree, attach, carry_bits, empty_tree, place, tighten
 from densetide.runtime.jit import helper, kernel
 from densetide.runtime.primitives import lanes, prefetch
 from densetide.runtime.threads import run
 
 _LEAST_ROWS, _LEAST_BOXES = 10, 4
+_LEAST_WIDE_ROWS = 28  # boxes rule out little there, so full leaves matter more than tight ones
 
 
 def pack(points: np.ndarray, threads: int = 1, capacity: int = 0) -> Tree:
     """A tree of rows 0..n-1, with room for row numbers below ``capacity``."""
     order = sort_rows(points, threads)
     starts = order.spare if len(points) > LEAF else np.empty(2, np.int32)
-    count = _cut_leaves(order.depths, len(points), _LEAST_ROWS, starts)
+    least = _LEAST_WIDE_ROWS if points.shape[1] >= WIDE else _LEAST_ROWS
+    count = _cut_leaves(order.depths, len(points), least, starts)
     capacity = max(capacity, len(points))
     tree = empty_tree(points.shape[1], count + (capacity - len(points)) // 8 + 1, capacity)
     _build_nodes(tree, order.depths[starts[:count]])

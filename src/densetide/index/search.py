@@ -67,8 +67,10 @@ def pop(walk: np.ndarray) -> int:
 
 @helper
 def start_at_root(tree: Tree, walk: np.ndarray, box: Box, ball: Ball) -> None:
-    walk[0] = 0
-    open_node(tree, walk, tree.head[0].root, -1, box, ball)
+    root, used = tree.head[0].root, tree.nodes[tree.head[0].root].used
+    walk[0], walk[1] = int(used == 1), root * FANOUT  # an only child is not worth a scan
+    if used != 1:
+        open_node(tree, walk, root, -1, box, ball)
 
 
 @helper

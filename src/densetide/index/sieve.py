@@ -21,6 +21,7 @@ from densetide.runtime.vectors import INT, SQUARES
 
 WIDE = 8  # columns from which the copy pays for itself
 
+_FEWEST_LEAVES = 16
 _ROUNDING = 2.0**-23  # twice the relative error of one float32 operation
 _FARTHEST = 1e15  # in units of eps; clipping there can only shorten distances, and keeps squares finite
 
@@ -36,7 +37,7 @@ NO_SIEVE = Sieve(np.empty((0, 0, LEAF), np.float32), np.empty(0))
 def make_sieve(tree: Tree, ball: Ball, threads: int, like: Tree | None = None) -> Sieve:
     """A sieve for this ball, or none if the rows are narrow. To compare two trees, make one ``like`` the other."""
     leaves, width, like = int(tree.head[0]["leaves"]), tree.points.shape[1], like or tree
-    if width < WIDE or not leaves or not like.head[0]["leaves"] or ball.limit == np.inf:
+    if width < WIDE or not leaves or like.head[0]["leaves"] < _FEWEST_LEAVES or ball.limit == np.inf:
         return NO_SIEVE
     sample = like.points[: like.head[0]["leaves"] : like.head[0]["leaves"] // 15 + 1, :, 0]
     origin, radius = (

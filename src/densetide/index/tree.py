@@ -63,6 +63,11 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarra
     return memory[start : start + size].reshape(shape)
 
 
+def first_chunk(tree: Tree) -> int:
+    """How many searches to run before looking at the clock. With wide rows, one may read the whole tree."""
+    return 16 if tree.points.shape[1] < 16 else 1
+
+
 def with_more_room(tree: Tree) -> Tree:
     """A copy with twice the leaves and nodes."""
     larger = empty_tree(tree.points.shape[1], 2 * len(tree.leaves) + 16, len(tree.slots))

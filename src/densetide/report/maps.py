@@ -56,7 +56,7 @@ class Map:
         anchor = plot.scatter(corners[:, 0], corners[:, 1], alpha=0)
         for span in (plot.x_range, plot.y_range):
             span.renderers, span.range_padding = [anchor], 0.07
-        plot.xaxis.axis_label, plot.yaxis.axis_label = (PlainText(name or "") for name in plane.axes)
+        plot.xaxis.axis_label, plot.yaxis.axis_label = (PlainText(text=name or "") for name in plane.axes)
         plot.yaxis.visible = plot.ygrid.visible = plane.axes[1] is not None
         if plane.is_map:
             plot.xaxis.formatter = CustomJSTickFormatter(
@@ -110,7 +110,8 @@ class Map:
 
     def name_clusters(self, dots: Dots, largest: np.ndarray) -> None:
         """Write the largest clusters' ids on them, where there is room."""
-        places, spots, names = self.plane.place(dots.coordinates), np.empty((0, 2)), []
+        names: list[str] = []
+        places, spots = self.plane.place(dots.coordinates), np.empty((0, 2))
         room = (self.corners[1] - self.corners[0]) * [0.07, 0.045]
         for label in largest[:_NAMED_CLUSTERS]:
             if len(members := places[dots.labels == label]):

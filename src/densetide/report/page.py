@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from bokeh.core.types import ID
 from bokeh.embed import json_item
 from bokeh.resources import Resources
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -50,7 +51,7 @@ def render(subject: Subject) -> str:
             if value is not None
         },
         events=[(event, deed(*event[:3])) for event in subject.events.largest(_EVENTS)],
-        charts={name: json_item(chart, name) for name, chart in charts.items() if chart},
+        charts={name: json_item(chart, ID(name)) for name, chart in charts.items() if chart},
         bokeh=Resources(mode="inline", components=["bokeh", "bokeh-gl"], log_level="warn").render_js(),
         **content,
     )

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from densetide.core.id_index import ABSENT, rows_of
 from densetide.exact.changes import Changes
 from densetide.exact.engine import ExactEngine
-from densetide.exact.ledger import GONE
 from densetide.report.sampling import sample
 
 _OLD_ROWS, _NEW_ROWS = 15_000, 8_000
@@ -32,16 +32,18 @@ def views_of(engine: ExactEngine, changes: Changes) -> Views | None:
         if stayed <= 0 or not any(changes.counts[:4]):
             return None
         living, moved = store.living_rows(), changes.standings
-        labels, present = store.labels(living), moved.after != GONE
         is_latest = np.array_equal(store.find(changes.added), living[stayed:])
         if not (is_latest and np.array_equal(engine.standing_of(moved.ids)[0], moved.after)):
             raise ValueError("these changes are not those of this model's latest batch")
-        labels[living.searchsorted(store.find(moved.ids)[present])] = moved.before[present]
+        # A refresh must not pay for a pass over every row, so the old ones are thinned evenly first.
+        pool = np.linspace(0, stayed - 1, min(stayed, 8 * _OLD_ROWS)).round().astype(np.int32)
+        labels, change = store.labels(living[pool]), rows_of(moved.ids, store.ids.take(living[pool]))
+        labels[change != ABSENT] = moved.before[change[change != ABSENT]]
         batch = engine.version.counters.batches
     own, intersects = changes.views
-    old, new = sample(labels[:stayed], _OLD_ROWS, engine.width), sample(own, _NEW_ROWS, engine.width)
+    old, new = sample(labels, _OLD_ROWS, engine.width), sample(own, _NEW_ROWS, engine.width)
     totals = np.array([batch, added, own.max(initial=-1) + 1, np.count_nonzero(intersects)])
-    return Views(old.astype(np.int32), labels[old], stayed + new, own[new], intersects[new], totals)
+    return Views(pool[old], labels[old], stayed + new, own[new], intersects[new], totals)
 
 
 def keep_views(engine: ExactEngine, changes: Changes) -> None:

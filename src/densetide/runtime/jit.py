@@ -31,7 +31,7 @@ def kernel(function: Function) -> Function:
     if folder := _cache_folder():
         theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder  # type: ignore[attr-defined]
         try:
-            compiled._cache = _Cache(function)  # type: ignore[attr-defined]
+            compiled._cache = _Cache(function)
         finally:
             numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
     return cast(Function, compiled)
@@ -73,7 +73,7 @@ def _cache_folder() -> str | None:
 class _Cache(caching.FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba would first import all that compiling might need, which is a third of a command's start-up."""
-        return self._load_overload(sig, target_context)  # type: ignore[attr-defined]
+        return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk costs a later compile, not this run

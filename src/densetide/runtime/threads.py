@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
@@ -14,8 +15,9 @@ Progress = Callable[[str, int, int], None]
 #: Told the name of a step, how much of it is done and its total, while long work runs.
 progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
-_WORTH_A_THREAD = 6e-4  # seconds of work left
+_WORTH_A_THREAD = 1.5e-3  # seconds of work left
 _CHUNK_SECONDS = 4e-3
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def announce(step: str) -> None:
@@ -28,10 +30,9 @@ def count_threads(n_jobs: int | None) -> int:
     """Read ``n_jobs`` as scikit-learn does: None is one thread, -1 all cores, -2 all but one."""
     if n_jobs is None:
         return 1
-    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+    if not isinstance(n_jobs, int | numbers.Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+    return int(n_jobs) if n_jobs > 0 else max(1, _CORES + 1 + int(n_jobs))
 
 
 def run(step: Callable[..., Any], total: int, *arguments: Any, threads: int = 1, chunk: int = 16) -> None:
@@ -43,11 +44,16 @@ def run(step: Callable[..., Any], total: int, *arguments: Any, threads: int = 1,
     if total <= chunk:
         step(*arguments, 0, total)
         return
-    job = _Job(step, arguments, total, threads)
-    step(*arguments, *job.claim(0))  # the first call may compile, which must not count as work
+    if not getattr(step, "overloads", True):
+        step(*arguments, 0, 0)  # loading or compiling the kernel must not count as work
     began = perf_counter()
-    step(*arguments, *job.claim(chunk))
-    if threads == 1 or (perf_counter() - began) * (total / chunk - 1) < _WORTH_A_THREAD:
+    step(*arguments, 0, chunk)
+    left = (perf_counter() - began) * (total / chunk - 1)
+    if left < _WORTH_A_THREAD and total <= 64 * chunk:
+        step(*arguments, chunk, total)
+        return
+    job = _Job(step, arguments, total, threads if left > _WORTH_A_THREAD else 1, chunk)
+    if job.threads == 1:
         job.work(4 * chunk)
         return
     with ThreadPoolExecutor(threads - 1) as pool:
@@ -60,13 +66,14 @@ def run(step: Callable[..., Any], total: int, *arguments: Any, threads: int = 1,
             helper.result()
 
 
+@dataclass
 class _Job:
-    def __init__(
-        self, step: Callable[..., Any], arguments: tuple[Any, ...], total: int, threads: int
-    ) -> None:
-        self.step, self.arguments, self.total, self.threads = step, arguments, total, threads
-        self.claimed = 0
-        self.lock = threading.Lock()
+    step: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    total: int
+    threads: int
+    claimed: int
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
     def claim(self, size: int, whole: bool = False) -> tuple[int, int]:
         with self.lock:

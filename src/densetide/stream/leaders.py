@@ -150,6 +150,9 @@ def absorb(leaders: Leaders, mini: int, layer: int, point: np.ndarray, weight: f
     else:
         for axis in range(len(point)):
             variance[axis] = (1 - share) * (variance[axis] + share * (point[axis] - mean[axis]) ** 2)
+    if share == 1:  # whatever was there before must leave no trace in the rounding
+        for axis in range(len(point)):
+            mean[axis] = 0.0
     for axis in range(len(point)):
-        mean[axis] = point[axis] if share == 1 else mean[axis] + share * (point[axis] - mean[axis])
+        mean[axis] += share * (point[axis] - mean[axis])
     return share

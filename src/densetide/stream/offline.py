@@ -11,9 +11,8 @@ from densetide.core.metrics import ball_of
 from densetide.dbscan.borders import Reach, nearest_cores, same_cluster_reach
 from densetide.dbscan.clustering import NOISE, cluster
 from densetide.dbscan.cores import UNWEIGHTED, Density, whole_weights
-from densetide.index.distance import Ball
 from densetide.index.packing import mark_rows, pack
-from densetide.index.tree import Tree
+from densetide.index.tree import NONE, Tree
 from densetide.runtime.vectors import MAXIMUM, SQUARES, SUM
 from densetide.stream.leaders import Leaders, living
 
@@ -58,11 +57,18 @@ class Centres:
         tree = self.tree
         if not self.is_dense.any():
             mark_rows(tree := pack(self.points, threads), ~self.is_dense)
-        nearest = nearest_cores(tree, Reach(ball_of(self.norm, self.radius), 0.0), points, threads)
-        labels = np.append(self.labels, NOISE)[nearest]
-        for ball in (ball_of(self.norm, 4 * self.radius), Ball(self.norm, np.inf)):
-            if len(far := np.flatnonzero(nearest < 0)):
-                nearest[far] = nearest_cores(tree, Reach(ball, 0.0), points[far], threads)
+        nearest = np.full(len(points), NONE)
+        for reach in (
+            0.4,
+            1,
+            4,
+            np.inf,
+        ):  # most rows are close to a centre, and a small ball holds few to compare
+            if len(far := np.flatnonzero(nearest == NONE)):
+                ball = ball_of(self.norm, reach * self.radius)
+                nearest[far] = nearest_cores(tree, Reach(ball, 0.0), points.take(far, axis=0), threads)
+            if reach == 1:
+                labels = np.append(self.labels, NOISE)[nearest]
         order = {SQUARES: 2, SUM: 1, MAXIMUM: np.inf}[self.norm]
         return labels, 0.0 - np.linalg.norm(
             points - self.points.take(nearest, axis=0), order, axis=1

@@ -115,13 +115,16 @@ def _nearest_micro(leaders: Leaders, rules: Rules, point: np.ndarray) -> int:
     """Of equally near ones, the older: the answer must not depend on the shape of the tree."""
     tree, walk, nearest, best = leaders.tree, scratch(WALK, np.int32), NONE, np.inf
     ball = Ball(rules.micro.norm, rules.micro.limit * (1 + 1e-9))  # the tree adds up in another order
+    few = 8 + min(len(point) // 2, 20)  # so many rows take no longer to measure than a leaf does to scan
     start_at_root(tree, walk, (point, point), ball)
     while True:
         leaf = next_leaf_near(tree, walk, point, ball)
         if leaf == NONE:
             return nearest if best <= rules.micro.limit else NONE
         used = tree.leaves[leaf].used
-        for lane in lanes(rows_near(tree.points[leaf], used, point, ball) if count_lanes(used) > 8 else used):
+        for lane in lanes(
+            rows_near(tree.points[leaf], used, point, ball) if count_lanes(used) > few else used
+        ):
             micro = tree.rows[leaf * LEAF + lane]
             length = distance(point, leaders.centres[micro], ball.norm)
             if length == best and leaders.micros[micro].serial < leaders.micros[nearest].serial:
