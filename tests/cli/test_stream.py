@@ -47,6 +47,17 @@ def test_a_file_that_grows_is_resumed_where_it_stopped(tmp_path):
     assert "made by densetide stream" in densetide("refresh", "in.csv", "--state", "state").err
 
 
+def test_labels_do_not_depend_on_how_a_file_was_saved(tmp_path):
+    X = drifting_shapes(250_000).X
+    (tmp_path / "plain.csv").write_text("x,y\n" + lines_of(X))
+    (tmp_path / "windows.csv").write_text(("x,y\n" + lines_of(X)).strip(), newline="\r\n")
+    pd.DataFrame(X, columns=["x", "y"]).to_parquet("table.parquet", row_group_size=33_333)
+    assert (
+        len({densetide("stream", name, *MODEL).out for name in ("plain.csv", "windows.csv", "table.parquet")})
+        == 1
+    )
+
+
 def test_after_a_kill_no_row_is_learned_or_labelled_twice(tmp_path):
     X, arguments = (
         drifting_shapes(400_000).X,

@@ -92,7 +92,7 @@ class Rows:
         def pick(values: Any) -> Any:
             if isinstance(values, pa.Array):
                 return values.take(from_numpy(picked))
-            return None if values is None else values[picked]
+            return None if values is None else values[indices if isinstance(indices, slice) else picked]
 
         fields = (self.coordinates, self.ids, self.weights, self.times, self.ops)
         coordinates, ids, weights, times, ops = map(pick, fields)

@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from densetide.core.events import Events
 from densetide.core.files import locked
-from densetide.core.ids import read_ids
 from densetide.core.state import load_state, save_state
-from densetide.core.table import to_arrow_array
 from densetide.io import Block, TableAppender
+from densetide.jobs.feeding import Numbered, Regrouper, event_table, label_schema, label_table, screen
 from densetide.jobs.history import record_run
 from densetide.jobs.options import RowOptions, remember
 from densetide.jobs.outputs import check_paths, write_report
@@ -60,6 +58,7 @@ class _Follower:
     job: Stream
     complain: Callable[[str], None]
     tally: Counter[str] = field(default_factory=Counter)
+    regrouper: Regrouper = field(default_factory=Regrouper)
     unrecorded: Events = field(default_factory=Events)
     sinks: dict[str, TableAppender] = field(default_factory=dict)
 
@@ -96,6 +95,7 @@ class _Follower:
                 if last_row > saved and time.monotonic() - saved >= self.job.checkpoint:
                     self._save()
                     saved = time.monotonic()
+            self._catch_up()
             if self.unrecorded and self.engine.memory:
                 self._record(self.engine.memory.rows, self.engine.cluster_sizes())
             self._open_sinks(stack)
@@ -123,62 +123,48 @@ class _Follower:
 
     def _open_sinks(self, stack: ExitStack) -> None:
         """Not before the input has proved readable, as opening an output may empty it."""
-        schemas = {"labels": self._label_table(None).schema, "events": _event_table(Events(), 0).schema}
+        schemas = {
+            "labels": label_schema(self.layout.id is not None),
+            "events": event_table(Events(), 0).schema,
+        }
         for name, schema in schemas.items():
             if (path := getattr(self.job, name)) and name not in self.sinks:
                 resume = self.notes.get("outputs", {}).get(name)
                 self.sinks[name] = stack.enter_context(open_sink(path, schema, resume, self.job.kafka_config))
 
     def _take(self, block: Block) -> None:
-        rows, problems, seen = block.rows, list(block.problems), self.notes.get("numbered", 0)
-        count = len(rows) + len(problems)
-        numbers = seen + block.numbers - (block.position.get("rows", count) - count)
-        usable = ~np.isnan(rows.coordinates).any(axis=1)
-        complete, valid = np.flatnonzero(usable), np.ones(len(rows), bool)
-        for fault in self.engine.space.faults(
-            rows.coordinates if usable.all() else rows.coordinates[usable], self.engine.columns
-        ):
-            problems.append(f"{rows.where(int(complete[fault.row]))}: {fault.problem}")
-            usable[complete[fault.row]] = valid[complete[fault.row]] = False
-        learned = rows if usable.all() else rows.take(usable)
-        result = self.engine.learn_and_label(
-            learned.coordinates, learned.weights, learned.times, scored="labels" in self.sinks
-        )
-
-        if "labels" in self.sinks:
-            ids = to_arrow_array(numbers) if rows.ids is None else read_ids(rows.ids).as_text().to_arrow()
-            table = self._label_table((ids, usable, result))
-            self.sinks["labels"].write(table if valid.all() else table.filter(to_arrow_array(valid)))
-        self._write_events(result, numbers[usable])
-        self._note_history(result)
+        piece, problems = screen(block, self.engine, self.notes.get("numbered", 0))
+        self.notes["numbered"] = self.notes.get("numbered", 0) + len(block.rows) + len(block.problems)
+        self.tally["bad"] += len(problems)
         for problem in problems:
             self.complain(problem)
-        self.notes["numbered"] = seen + count
-        noise, blank = int(np.count_nonzero(result.labels < 0)), int(np.count_nonzero(valid & ~usable))
-        self.tally.update(learned=len(learned), bad=len(problems), unclustered=blank, noise=noise)
+        for call in self.regrouper.add(piece) if self.source.is_file else [piece]:
+            self._learn(call)
+
+    def _learn(self, piece: Numbered) -> None:
+        complete = piece.complete
+        learned, labels = piece if complete.all() else piece.take(complete), self.sinks.get("labels")
+        rows = learned.rows
+        result = self.engine.learn_and_label(
+            rows.coordinates, rows.weights, rows.times, scored=labels is not None
+        )
+        if labels is not None:
+            labels.write(label_table(piece, result))
+        self._write_events(result, learned.numbers)
+        self._note_history(result)
+        noise = int(np.count_nonzero(result.labels < 0))
+        self.tally.update(learned=len(rows), unclustered=len(piece.rows) - len(rows), noise=noise)
         announce(f"{self.tally['learned']:,} rows learned")
 
-    def _label_table(self, block: tuple[pa.Array, np.ndarray, Labelled] | None) -> pa.Table:
-        schema = pa.schema(
-            {
-                "id": pa.large_string() if self.layout.id else pa.int64(),
-                "cluster": pa.int64(),
-                "score": pa.float64(),
-            }
-        )
-        if block is None:
-            return pa.Table.from_batches([], schema)
-        ids, usable, result = block
-        columns = [to_arrow_array(result.labels), to_arrow_array(np.round(result.scores, 6))]
-        if not usable.all():
-            columns = [column.take(pa.array(np.cumsum(usable) - 1, mask=~usable)) for column in columns]
-        return pa.Table.from_arrays([ids, *columns], schema=schema)
+    def _catch_up(self) -> None:
+        for call in self.regrouper.drain():
+            self._learn(call)
 
     def _write_events(self, result: Labelled, numbers: np.ndarray) -> None:
         for stop, events, _ in result.steps:
             self.tally.update(event.kind for event in events)
             if events and "events" in self.sinks:
-                self.sinks["events"].write(_event_table(events, int(numbers[stop - 1])))
+                self.sinks["events"].write(event_table(events, int(numbers[stop - 1])))
 
     def _note_history(self, result: Labelled) -> None:
         """An entry for each twentieth more of the stream, and at least one in 10,000 rows."""
@@ -204,13 +190,8 @@ class _Follower:
 
     def _save(self) -> None:
         """The outputs' lengths and the input's position are saved with the model, in one write."""
+        self._catch_up()
         marks = {name: sink.checkpoint() for name, sink in self.sinks.items()}
         if self.job.state:
             self.notes["outputs"] = self.notes.get("outputs", {}) | marks
             save_state(persistence.to_state(self.engine), self.job.state)
-
-
-def _event_table(events: Events, row: int) -> pa.Table:
-    table = events.to_arrow()
-    table = table.set_column(3, "size", table["size"].cast(pa.float64()))
-    return table.append_column("row", to_arrow_array(np.full(len(events), row)))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bokeh import models
+from bokeh.models import Legend  # type: ignore[attr-defined]
 from bokeh.plotting import figure
 
 from densetide.report.colours import FAINT, MUTED
@@ -24,7 +24,7 @@ def chart(height: int, **options: Any) -> Any:
 
 def add_legend(plot: Any, items: dict[str, Any], place: Any = "above") -> None:
     """A click on an entry hides its renderer."""
-    legend = models.Legend(
+    legend = Legend(
         items=[(name, [renderer]) for name, renderer in items.items()],
         orientation="horizontal",
         location="top_left",
@@ -35,6 +35,6 @@ def add_legend(plot: Any, items: dict[str, Any], place: Any = "above") -> None:
         label_text_color=MUTED,
         spacing=14,
         margin=4,
+        padding=2,
     )
-    legend.update(padding=2)
     plot.add_layout(legend, place)
