@@ -13,6 +13,7 @@ from benchmarks.harness import ROOT, Section
 PARTS = (
     "fit",
     "updates",
+    "rivals",
     "interfaces",
     "commands",
     "streams",

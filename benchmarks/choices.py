@@ -36,13 +36,13 @@ def sweep(stream: Stream, **options: str) -> str:
 
 def run(quick: bool) -> list[Section]:
     table = []
-    shapes = load(MAIN[0], 4000 if quick else 50_000)
+    shapes = load(MAIN[0], 4000 if quick else 20_000)
     stretched = {
         "drifting shapes, one column x 30": shapes._replace(X=shapes.X * [30, 1], scale=shapes.scale * 5)
     }
     with warnings.catch_warnings(action="ignore"):
         for name, stream in (
-            {name: load(name, 50_000) for name in STREAMS * (not quick)} | stretched
+            {name: load(name, 20_000) for name in STREAMS * (not quick)} | stretched
         ).items():
             row = {
                 "Stream": name,

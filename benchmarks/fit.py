@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness import Section, checked, duration, isolated, peak_gigabytes, ratio, timed
 
-PEER_SECONDS, PEER_GIGABYTES = 45, 8
+PEER_SECONDS, PEER_GIGABYTES = 40, 8
 
 
 def measure(

@@ -86,7 +86,7 @@ def leaden_stream(quick: bool) -> Section:
     for (quality, speed), name in zip(
         figure.subplots(len(names), 2, sharey=True, squeeze=False), names, strict=True
     ):
-        stream = load(name, 4000 if quick else 50_000)
+        stream = load(name, 4000 if quick else 20_000)
         for at, (title, (peer, options)) in enumerate(entrants.items()):
             setting = tune(peer, stream, LIMIT, slice(6, 7) if quick else slice(None), **options)
             result = trial(peer, stream, setting, 10 * LIMIT, **options)

@@ -27,6 +27,16 @@ class Stream(NamedTuple):
         """Twelve settings: six radii, each with a lenient and a strict density."""
         return list(product(self.scale * np.array([0.45, 0.7, 1, 1.4, 2, 3]), (0, 1)))
 
+    def excerpt(self) -> "Stream":
+        """What settings are tuned on, as some peers are slow: the start or, for KDD, the rows "
+        "before six checkpoints."""
+        if self.X.shape[1] == 34:
+            stops = [stop for stop in self.checkpoints if stop >= 2 * RECENT]
+            rows = np.concatenate([np.arange(stop - 1500, stop) for stop in stops[:: -(-len(stops) // 6)]])
+            return Stream(self.X[rows], self.truth[rows], list(range(1500, len(rows) + 1, 1500)), self.scale)
+        stops = [stop for stop in self.checkpoints if stop <= 6 * RECENT]
+        return Stream(self.X[: stops[-1]], self.truth[: stops[-1]], stops, self.scale)
+
 
 def file_names() -> list[str]:
     return [
@@ -41,7 +51,7 @@ def load(name: str, rows: int) -> Stream:
     if name.startswith("drifting"):
         X, truth = (drifting_shapes if "shapes" in name else drifting_gaussians)(rows, seed=1)
     elif name.startswith("KDD"):
-        X, truth = (values[::5][: 2 * rows] for values in kdd())
+        X, truth = (values[::5][: 5 * rows] for values in kdd())
     else:
         table = pd.read_csv(next(DATA.glob(f"{name}.*"))).drop(columns="batch", errors="ignore")
         table = (table.sample(frac=1, random_state=0) if name.startswith("shapes") else table).head(rows // 5)

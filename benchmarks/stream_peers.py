@@ -1,10 +1,14 @@
 """Stream clusterers behind one interface: learn a stream, and label the latest rows at each checkpoint."""
 
+import atexit
 import importlib.util
 import json
+import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -104,6 +108,20 @@ def _run_python(
     return spent, labels
 
 
+@cache
+def _class_path() -> str:
+    """MOA's jar, and our driver compiled against it."""
+    jar, folder = (
+        Path(importlib.util.find_spec("capymoa").origin).parent / "jar" / "moa.jar",
+        tempfile.mkdtemp(),
+    )
+    atexit.register(shutil.rmtree, folder)
+    subprocess.run(
+        ["javac", "-proc:none", "-cp", jar, "-d", folder, Path(__file__).with_name("Moa.java")], check=True
+    )
+    return f"{jar}{os.pathsep}{folder}"
+
+
 def _run_moa(name: str, stream: Stream, setting: tuple[float, int], limit: float) -> tuple[float, list]:
     """MOA's DenStream and D-Stream have fixed ranges or cells, so the rows are scaled to suit the radius."""
     (radius, strict), classes, size = setting, _classes(stream), setting[0] / stream.scale
@@ -115,7 +133,6 @@ def _run_moa(name: str, stream: Stream, setting: tuple[float, int], limit: float
         "MOA ClusTree": f"clustree.ClusTree -h {RECENT} -H {max(2, round(6 - 1.5 * size))}" + " -B" * strict,
     }[name]
     X = (stream.X - stream.X.min(axis=0)) / radius * (0.04 if name == "MOA DenStream" else 1)
-    jar = Path(importlib.util.find_spec("capymoa").origin).parent / "jar" / "moa.jar"
     with tempfile.NamedTemporaryFile() as file:
         X.astype(">f8").tofile(file.name)
         arguments = [
@@ -126,7 +143,7 @@ def _run_moa(name: str, stream: Stream, setting: tuple[float, int], limit: float
             RECENT,
             options,
         ]
-        command = ["java", "-cp", jar, Path(__file__).with_name("Moa.java"), *arguments]
+        command = ["java", "-cp", _class_path(), "Moa", *arguments]
         output = subprocess.run(
             list(map(str, command)), capture_output=True, text=True, check=True, timeout=limit
         ).stdout
@@ -168,7 +185,7 @@ def tune(
     """The setting with the best ARI. Smaller radii cost more, so the search stops at the first that is too slow."""
     best, best_ari = None, -np.inf
     for setting in reversed(stream.grid[settings]):
-        result = trial(name, stream, setting, limit, **options)
+        result = trial(name, stream.excerpt(), setting, limit, **options)
         if result is None and best is not None:
             break
         if result and result["ari"] > best_ari:

@@ -14,12 +14,12 @@ from benchmarks.stream_peers import OTHERS, RIVER, river_model, trial, tune
 from densetide import LeaDenStream
 from densetide.datasets import drifting_shapes
 
-LIMIT = 15  # seconds for one setting
+LIMIT = 4  # seconds for one setting
 
 
 def _tune(peer: str, name: str, rows: int, settings: slice) -> tuple[float, int] | None:
     warnings.simplefilter("ignore")
-    return tune(peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 4, settings)
+    return tune(peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 3, settings)
 
 
 def contest(pairs: list[tuple[str, str]], rows: int, settings: slice) -> dict:
@@ -30,10 +30,11 @@ def contest(pairs: list[tuple[str, str]], rows: int, settings: slice) -> dict:
     for (peer, name), future in futures.items():
         if setting := future.result():
             runs = [
-                trial(peer, load(name, rows), setting, 10 * LIMIT)
+                trial(peer, load(name, rows), setting, 8 * LIMIT)
                 for _ in range(5 if peer in ("densetide", "pysame Birch") else 1)
             ]
-            results[peer, name] = max(runs, key=lambda run: run["rate"]) | {"setting": setting}
+            if all(runs):
+                results[peer, name] = max(runs, key=lambda run: run["rate"]) | {"setting": setting}
     return results
 
 
@@ -116,7 +117,7 @@ def growth(kind: str, blocks: int, size: int) -> dict:
 
 
 def run(quick: bool) -> list[Section]:
-    rows, main, files = (10_000, MAIN[:1], file_names()[:1]) if quick else (50_000, MAIN, file_names())
+    rows, main, files = (10_000, MAIN[:1], file_names()[:1]) if quick else (20_000, MAIN, file_names())
     everyone, usual = ("densetide", *RIVER, *OTHERS), ("densetide", *RIVER, "pysame Birch")
     pairs = [(peer, name) for name in main for peer in everyone] + [
         (peer, name) for name in files for peer in usual
@@ -150,7 +151,8 @@ def run(quick: bool) -> list[Section]:
             "min-max scaled and scored where "
             "no class exceeds 90%. Every clusterer gets the same twelve settings (six radii, two "
             "densities), a memory of about "
-            f"1,000 rows and {LIMIT} s for each, and is shown at its best ARI. MOA is timed inside "
+            f"1,000 rows and {LIMIT} s for each, on an excerpt of at most 9,000 rows, and is shown at "
+            "its best. MOA is timed inside "
             "the JVM, after warming up; "
             "CluStream, ClusTree and Birch are told the number of classes. Targets: within 0.01 of "
             "the best ARI, and on KDD "

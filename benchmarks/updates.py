@@ -5,8 +5,6 @@ from time import perf_counter
 
 import numpy as np
 from dbscan import DBSCAN
-from incdbscan import IncrementalDBSCAN as Incdbscan
-from incdbscan_rs import IncrementalDBSCAN as IncdbscanRs
 
 from benchmarks.harness import Section, checked, duration, ratio, timed
 from benchmarks.workloads import WORKLOADS, Workload, gaussians, passes_spot_check, same_clusters
@@ -58,6 +56,10 @@ def check_model(model: IncrementalDBSCAN, X: np.ndarray, ids: np.ndarray) -> Non
     checked(agrees and passes_spot_check(X, *settings, rows.labels, rows.is_core), "after updates")
 
 
+def warm_up() -> None:
+    Churn(Workload(gaussians(20_000, 2), 0.19, 10), 1000).typical("correct", 200)
+
+
 def against_refit(rows: int, size: int) -> list[dict]:
     table, first = [], {}
     for count in (rows, 10 * rows):
@@ -105,47 +107,6 @@ def against_refit(rows: int, size: int) -> list[dict]:
             {"Batch": f"insert and delete {size:,}, {name}", "densetide": duration(seconds)} | against
         )
     return table
-
-
-def against_peers(rows: int, size: int) -> list[dict]:
-    singles, table = size // 5, {}
-    churn = Churn(Workload(gaussians(rows + 7 * size + singles, 2), 0.19, 10), 7 * size + singles)
-    X, steps = churn.X, [(kind, count) for count in (size, 1) for kind in KINDS[:2]]
-    ours = {(kind, count): churn.typical(kind, count, singles if count == 1 else 7) for kind, count in steps}
-    churn.check()
-    theirs = {}
-    for name, peer in (("incdbscan", Incdbscan(0.19, 10)), ("incdbscan-rs", IncdbscanRs(0.19, 10))):
-        peer.insert(X[:rows])
-        start, stop = 0, rows
-        for kind, count in steps:
-            at, repeats = stop if kind == "insert" else start, singles if count == 1 else 1
-            laps = [
-                (perf_counter(), getattr(peer, kind)(X[row : row + count]), perf_counter())
-                for row in range(at, at + repeats)
-            ]
-            theirs[name, kind, count] = median(ended - began for began, _, ended in laps)
-            start, stop = (
-                (start, stop + count * repeats) if kind == "insert" else (start + count * repeats, stop)
-            )
-            truth = IncrementalDBSCAN(0.19, 10).fit(X[start:stop]).assignments()
-            right = same_clusters(
-                truth.labels, truth.is_core, np.asarray(peer.get_cluster_labels(X[start:stop]))
-            )
-            row = table.setdefault(
-                (kind, count),
-                {"Batch": f"{kind} {count:,} in {rows:,} x 2", "densetide": duration(ours[kind, count])},
-            )
-            row[name] = duration(theirs[name, kind, count]) + ("" if right else ", differs")
-    for (kind, count), row in table.items():
-        faster = min(("incdbscan", "incdbscan-rs"), key=lambda name: theirs[name, kind, count])
-        peer, target = (
-            (faster, 10) if count == 1 else ("incdbscan-rs", 100) if kind == "insert" else ("incdbscan", 50)
-        )
-        row |= {
-            "Target": f"{target}x `{peer}`",
-            "Ratio": ratio(theirs[peer, kind, count] / ours[kind, count], target),
-        }
-    return list(table.values())
 
 
 def on_other_data(names: list[str]) -> list[dict]:
@@ -196,7 +157,7 @@ def worst_cases(rows: int) -> list[dict]:
 
 def run(quick: bool) -> list[Section]:
     rows, size = (5000, 50) if quick else (10**6, 1000)
-    Churn(Workload(gaussians(20_000, 2), 0.19, 10), 1000).typical("correct", 200)
+    warm_up()
     others = [
         "blobs 1M x 3",
         "earthquakes 318k",
@@ -205,7 +166,7 @@ def run(quick: bool) -> list[Section]:
         "uneven density 1M x 2",
         "piles of duplicates 1M x 2",
     ]
-    others += ["blobs 100k x 8", "KDD 494k x 34", "sentence embeddings 20k x 384"]
+    others += ["blobs 100k x 8", "KDD 494k x 34", "sentence embeddings 15k x 384"]
     return [
         Section(
             "Batches against a refit",
@@ -215,11 +176,6 @@ def run(quick: bool) -> list[Section]:
             "50x for the rest; at most "
             "2x the time in a table ten times larger; at most 1.5x the time after long churn.",
             against_refit(rows, size),
-        ),
-        Section(
-            "Batches against incremental peers",
-            'The same data. "Differs" marks a peer whose clusters were then not DBSCAN\'s.',
-            against_peers(rows // 10 + 2000 * quick, size),
         ),
         Section(
             "Batches on other data",

@@ -189,5 +189,5 @@ WORKLOADS = {
     "uneven density 1M x 2": Workload(uneven, 0.2, 10),
     "piles of duplicates 1M x 2": Workload(piles, 0.5, 10),
     "sorted 1M x 2": Workload(sorted_blobs, 0.19, 10),
-    "sentence embeddings 20k x 384": Workload(sentence_embeddings, 0.25, 5, "cosine"),
+    "sentence embeddings 15k x 384": Workload(sentence_embeddings, 0.25, 5, "cosine"),
 }
