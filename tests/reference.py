@@ -108,11 +108,13 @@ def assert_ids_last(before, after, used):
 
 def events(before, after):
     """The (kind, cluster, others) that turn one mapping of core rows into another."""
-    links = {(before[row], after[row]) for row in before.keys() & after.keys()}
-    found = set()
-    for clusters, side, lone, tangled in ((after, 1, "born", "merged"), (before, 0, "died", "split")):
-        for cluster in set(clusters.values()):
-            related = {link[1 - side] for link in links if link[side] == cluster}
-            if len(related) != 1:
-                found.add((tangled if related else lone, cluster, tuple(sorted(related - {cluster}))))
-    return found
+    shared = Counter((before[row], after[row]) for row in before.keys() & after.keys())
+    old, new, found = set(before.values()), set(after.values()), {}
+    for clusters, side, lone, tangled in ((new - old, 1, "born", "split"), (old - new, 0, "died", "merged")):
+        for cluster in sorted(clusters):
+            related = sorted(
+                (-count, link[1 - side]) for link, count in shared.items() if link[side] == cluster
+            )
+            key = (tangled, related[0][1]) if related else (lone, cluster)
+            found[key] = found.get(key, ()) + (cluster,) * bool(related)
+    return {(*key, others) for key, others in found.items()}

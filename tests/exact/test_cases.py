@@ -128,6 +128,11 @@ def test_a_ring_cut_once_holds_and_cut_twice_splits():
     assert len(model.update(delete=[100])) == 100
 
 
+def test_a_row_corrected_from_one_cluster_into_another_is_no_event():
+    changes = IncrementalDBSCAN(1, 2).fit(column([0, 1, 2, 10, 11, 12])).update([[13]], ids=[2])
+    assert (changes.events, changes.before.tolist(), changes.after.tolist()) == ([], [0], [1])
+
+
 def test_a_cluster_whose_cores_are_all_replaced_is_a_new_cluster():
     assert Line([0, 1], 1, 2).change(add=[0.25, 0.75], remove=[0, 1]) == [("born", 1, ()), ("died", 0, ())]
 

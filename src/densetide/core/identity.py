@@ -1,7 +1,7 @@
 """Lasting cluster ids: match the new clusters to the old ones, and say what happened."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -54,22 +54,22 @@ def carry_ids(
     plain = (children[overlaps.old] == 1) & (parents[overlaps.new] == 1)
     heirs_of[overlaps.new[plain]] = overlaps.old[plain]
 
-    tangled = list(zip(*(column[~plain].tolist() for column in overlaps), strict=True))
-    repeats = Counter((old, shared) for old, _, shared in tangled)
-    tied = sorted({new for old, new, shared in tangled if repeats[old, shared] > 1})
-    rank = {new: at for at, new in enumerate(_by_anchor(np.array(tied, np.int64), anchors).tolist())}
-    taken = set()
-    for old, new, _ in sorted(tangled, key=lambda pair: (-pair[2], old_ids[pair[0]], rank.get(pair[1], 0))):
-        if old not in taken and heirs_of[new] < 0:
-            heirs_of[new] = old
-            taken.add(old)
+    old, new, shared = (column[~plain] for column in overlaps)
+    order = np.lexsort((old_ids[old], -shared))
+    tangled = list(zip(shared[order].tolist(), old[order].tolist(), new[order].tolist(), strict=True))
+    heirless = set(old.tolist())
+    for (_, parent), equals in groupby(tangled, key=lambda pair: pair[:2]):
+        if parent in heirless and (free := [child for _, _, child in equals if heirs_of[child] < 0]):
+            heirs_of[_by_anchor(np.array(free), anchors)[0]] = parent
+            heirless.remove(parent)
 
     ids, fresh = np.append(old_ids, -1)[heirs_of], _by_anchor(np.flatnonzero(heirs_of < 0), anchors)
     ids[fresh] = np.arange(next_id, next_id + len(fresh))
     events = _lone_events("born", ids, new_sizes, parents == 0)
-    events += _tangled_events(
-        [(int(old_ids[old]), int(ids[new]), new_sizes[new].item()) for old, new, _ in tangled]
-    )
+    if tangled:
+        links = [(-amount, int(old_ids[parent]), int(ids[child])) for amount, parent, child in tangled]
+        sizes = dict(zip(ids[new].tolist(), new_sizes[new].tolist(), strict=True))
+        events += _tangled_events(sorted(links), sizes, next_id)
     events += _lone_events("died", old_ids, old_sizes, children == 0)
     return Lineage(ids, heirs_of, Events(events), next_id + len(fresh))
 
@@ -83,18 +83,23 @@ def _lone_events(kind: str, ids: np.ndarray, sizes: np.ndarray, chosen: np.ndarr
     return [Event(kind, cluster, (), size) for cluster, size in pairs]
 
 
-def _tangled_events(links: list[tuple[int, int, float]]) -> Iterable[Event]:
-    parents, children, sizes = defaultdict(list), defaultdict(list), {}
-    for old, new, size in sorted(links):
-        parents[new].append(old)
-        children[old].append(new)
-        sizes[new] = size
-    for kind, relatives in (("merged", parents), ("split", children)):
-        for cluster, related in sorted(relatives.items()):
-            if len(related) > 1:
-                yield Event(
-                    kind,
-                    cluster,
-                    tuple(other for other in related if other != cluster),
-                    sizes.get(cluster, 0),
-                )
+def _tangled_events(
+    links: list[tuple[float, int, int]], sizes: dict[int, float], first_fresh: int
+) -> Iterable[Event]:
+    """An id that ends merged into the cluster that got most of it; one that starts split off its main source.
+
+    ``links`` are (-shared, old id, new id), strongest first. Rows that pass between two lasting
+    clusters, as corrected rows often do, make no event.
+    """
+    into: dict[int, int] = {}
+    out_of: dict[int, int] = {}
+    for _, old, new in links:
+        if old not in sizes:
+            into.setdefault(old, new)
+        if new >= first_fresh:
+            out_of.setdefault(new, old)
+    for kind, main in (("merged", into), ("split", out_of)):
+        for cluster, others in groupby(
+            sorted(main, key=lambda other: (main[other], other)), main.__getitem__
+        ):
+            yield Event(kind, cluster, tuple(others), sizes[cluster])

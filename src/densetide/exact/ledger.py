@@ -218,12 +218,28 @@ def undo_batch(ledger: Ledger) -> None:
 
 
 @kernel
-def least_cores(ledger: Ledger, coordinates: np.ndarray, parts: np.ndarray, rows: np.ndarray) -> None:
-    """For each part, the core row whose coordinates come first."""
-    for at in range(len(parts)):
-        least, row = NONE, ledger.parts[parts[at]].first
+def least_cores(ledger: Ledger, coordinates: np.ndarray, parts: np.ndarray, least: np.ndarray) -> None:
+    """Set ``least[part]``, for some parts, to the core row whose coordinates come first."""
+    members = 0
+    for part in parts:
+        least[part], members = NONE, members + ledger.parts[part].size
+    if 16 * members > len(coordinates):  # reading every row in order beats chasing so many links
+        for part in range(len(least)):
+            least[part] = NONE
+        for row in range(len(coordinates)):
+            _offer(ledger, coordinates, row, least)
+        return
+    for part in parts:
+        row = ledger.parts[part].first
         while row != NONE:
-            if ledger.is_core[row] and (least == NONE or comes_first(coordinates[row], coordinates[least])):
-                least = row
+            _offer(ledger, coordinates, row, least)
             row = ledger.links[row].next
-        rows[at] = least
+
+
+@helper
+def _offer(ledger: Ledger, coordinates: np.ndarray, row: int, least: np.ndarray) -> None:
+    part = ledger.part_of[row]
+    if ledger.is_core[row] and (
+        least[part] == NONE or comes_first(coordinates[row], coordinates[least[part]])
+    ):
+        least[part] = row

@@ -131,7 +131,7 @@ def _expand(scene: Scene, search: int, slot: int, visits: int) -> tuple[int, int
             elif owner != search and _search_of(scene, owner) != search:
                 _absorb(scene, search, _search_of(scene, owner))
                 met += 1
-    tally.queries, tally.budget = tally.queries + 1, tally.budget - 8 - neighbours // 4
+    tally.queries, tally.budget = tally.queries + 1, tally.budget - 16 - neighbours // 4
     return visits, met
 
 

@@ -148,9 +148,9 @@ class Store:
         return labels
 
     def anchors(self, parts: np.ndarray) -> np.ndarray:
-        rows = np.empty(len(parts), np.int64)
-        least_cores(self.ledger, self.coordinates, parts, rows)
-        return self.coordinates[rows]
+        least = np.empty(self.ledger.tally["parts"][0], np.int64)
+        least_cores(self.ledger, self.coordinates[: self.count], parts, least)
+        return self.coordinates[least[parts]]
 
     def snapshot(self) -> Snapshot:
         rows, parts = self.all_rows(), self.living_parts()
