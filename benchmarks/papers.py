@@ -88,8 +88,11 @@ def leaden_stream(quick: bool) -> Section:
     ):
         stream = load(name, 4000 if quick else 20_000)
         for at, (title, (peer, options)) in enumerate(entrants.items()):
-            setting = tune(peer, stream, LIMIT, slice(6, 7) if quick else slice(None), **options)
-            result = trial(peer, stream, setting, 10 * LIMIT, **options)
+            setting = tune(peer, stream, LIMIT, slice(6, 7) if quick else slice(3, None, 2), **options)
+            result = setting and trial(peer, stream, setting, 10 * LIMIT, **options)
+            if not result:
+                table.append({"Stream": name, "Clusterer": title, "Purity": "failed or too slow"})
+                continue
             scores = {
                 "Purity": f"{result['purity']:.3f}",
                 "ARI": f"{result['ari']:.3f}",
@@ -112,7 +115,7 @@ def leaden_stream(quick: bool) -> Section:
         speed.set(title="microseconds a row", xscale="log", xlim=0.05)
     method = (
         "Amini and Wah compare purity and time with DenStream and CluStream in MOA. The method is that "
-        "of the stream tables above."
+        "of the stream tables above, with five of the twelve settings."
     )
     return Section("The LeaDen-Stream paper", method, table, figure)
 

@@ -125,10 +125,10 @@ def _class_path() -> str:
 def _run_moa(name: str, stream: Stream, setting: tuple[float, int], limit: float) -> tuple[float, list]:
     """MOA's DenStream and D-Stream have fixed ranges or cells, so the rows are scaled to suit the radius."""
     (radius, strict), classes, size = setting, _classes(stream), setting[0] / stream.scale
+    kernels = max(classes + 1, int(60 / size))
     options = {
         "MOA DenStream": f"denstream.WithDBSCAN -h {RECENT} -e 0.02 -b 0.4 -m {(3, 8)[strict]} -i 200 -l 0.1",
-        "MOA CluStream": f"clustream.WithKmeans -h {RECENT} -m {max(classes + 1, int(60 / size))} -t "
-        "{2 + strict} -k {classes}",
+        "MOA CluStream": f"clustream.WithKmeans -h {RECENT} -m {kernels} -t {2 + strict} -k {classes}",
         "MOA D-Stream": f"dstream.Dstream -d 0.999 -m {(1.5, 3)[strict]}",
         "MOA ClusTree": f"clustree.ClusTree -h {RECENT} -H {max(2, round(6 - 1.5 * size))}" + " -B" * strict,
     }[name]
@@ -168,7 +168,9 @@ def trial(
             if name.startswith("MOA")
             else _run_python(name, stream, setting, limit, options)
         )
-    except (TimeoutError, subprocess.SubprocessError):
+    except (TimeoutError, subprocess.SubprocessError, ValueError):  # a peer may refuse a setting
+        if name == "densetide":
+            raise
         return None
     scores = [
         score_labels(stream.truth[max(stop - RECENT, 0) : stop], np.array(found))
@@ -182,11 +184,11 @@ def trial(
 def tune(
     name: str, stream: Stream, limit: float, settings: slice = slice(None), **options: Any
 ) -> tuple[float, int] | None:
-    """The setting with the best ARI. Smaller radii cost more, so the search stops at the first that is too slow."""
+    """The setting with the best ARI. Smaller radii cost more, so the search stops at one that fails."""
     best, best_ari = None, -np.inf
     for setting in reversed(stream.grid[settings]):
         result = trial(name, stream.excerpt(), setting, limit, **options)
-        if result is None and best is not None:
+        if result is None and best is not None and setting[1] == 0:
             break
         if result and result["ari"] > best_ari:
             best, best_ari = setting, result["ari"]

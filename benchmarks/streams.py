@@ -14,12 +14,12 @@ from benchmarks.stream_peers import OTHERS, RIVER, river_model, trial, tune
 from densetide import LeaDenStream
 from densetide.datasets import drifting_shapes
 
-LIMIT = 4  # seconds for one setting
+LIMIT = 7  # seconds for one setting
 
 
 def _tune(peer: str, name: str, rows: int, settings: slice) -> tuple[float, int] | None:
     warnings.simplefilter("ignore")
-    return tune(peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 3, settings)
+    return tune(peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 5, settings)
 
 
 def contest(pairs: list[tuple[str, str]], rows: int, settings: slice) -> dict:
