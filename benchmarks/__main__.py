@@ -17,6 +17,7 @@ PARTS = (
     "interfaces",
     "commands",
     "streams",
+    "more_streams",
     "choices",
     "parameters",
     "warehouses",

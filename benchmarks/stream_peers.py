@@ -28,7 +28,6 @@ OTHERS = (
     "MOA D-Stream",
     "MOA ClusTree",
     "faisst-denstream",
-    "pysame Birch",
 )
 
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import warnings
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from time import perf_counter
 
@@ -10,7 +11,7 @@ import numpy as np
 import densetide.river
 from benchmarks.harness import Section, duration, isolated, peak_gigabytes, ratio, timed
 from benchmarks.stream_data import MAIN, RECENT, file_names, load
-from benchmarks.stream_peers import OTHERS, RIVER, river_model, trial, tune
+from benchmarks.stream_peers import RIVER, river_model, trial, tune
 from densetide import LeaDenStream
 from densetide.datasets import drifting_shapes
 
@@ -22,20 +23,28 @@ def _tune(peer: str, name: str, rows: int, settings: slice) -> tuple[float, int]
     return tune(peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 5, settings)
 
 
+def _time(peer: str, name: str, rows: int, setting: tuple[float, int]) -> dict | None:
+    runs = [trial(peer, load(name, rows), setting, 8 * LIMIT) for _ in range(1 if peer in RIVER else 5)]
+    return max(runs, key=lambda run: run["rate"]) | {"setting": setting} if all(runs) else None
+
+
+def _guarded(step: Callable, peer: str, *arguments: object) -> object:
+    """pysame crashes its process now and then, so it gets one of its own, and a second try."""
+    if peer != "pysame Birch":
+        return step(peer, *arguments)
+    tries = (isolated(step, peer, *arguments, seconds=40) for _ in range(2))
+    return next((result for result in tries if not isinstance(result, str)), None)
+
+
 def contest(pairs: list[tuple[str, str]], rows: int, settings: slice) -> dict:
     """Tune side by side, then time each best setting with nothing else running."""
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        futures = {pair: pool.submit(_tune, *pair, rows, settings) for pair in pairs}
-    results = {}
-    for (peer, name), future in futures.items():
-        if setting := future.result():
-            runs = [
-                trial(peer, load(name, rows), setting, 8 * LIMIT)
-                for _ in range(5 if peer in ("densetide", "pysame Birch") else 1)
-            ]
-            if all(runs):
-                results[peer, name] = max(runs, key=lambda run: run["rate"]) | {"setting": setting}
-    return results
+        futures = {pair: pool.submit(_guarded, _tune, *pair, rows, settings) for pair in pairs}
+    results = {
+        pair: future.result() and _guarded(_time, *pair, rows, future.result())
+        for pair, future in futures.items()
+    }
+    return {pair: result for pair, result in results.items() if result}
 
 
 def rate(value: float) -> str:
@@ -47,6 +56,8 @@ def verdict(results: dict, name: str) -> dict:
         results["densetide", name],
         [result for (peer, other), result in results.items() if other == name and peer != "densetide"],
     )
+    if not peers:
+        return {}
     lead = ours["ari"] - max(peer["ari"] for peer in peers)
     row = {
         "ARI lead": f"{lead:+.2f}" + " (missed)" * (lead < -0.01),
@@ -116,60 +127,50 @@ def growth(kind: str, blocks: int, size: int) -> dict:
     }
 
 
+def cell(found: dict | None) -> str:
+    if not found:
+        return "failed or too slow"
+    return f"{rate(found['rate'])}; {found['ari']:.2f}, {found['purity']:.2f}, {found['clusters']:.0f}"
+
+
+def side_by_side(results: dict, names: tuple[str, ...], peers: tuple[str, ...]) -> list[dict]:
+    return [
+        {"Stream": name} | {peer: cell(results.get((peer, name))) for peer in peers} | verdict(results, name)
+        for name in names
+    ]
+
+
 def run(quick: bool) -> list[Section]:
     rows, main, files = (10_000, MAIN[:1], file_names()[:1]) if quick else (20_000, MAIN, file_names())
-    everyone, usual = ("densetide", *RIVER, *OTHERS), ("densetide", *RIVER, "pysame Birch")
+    usual, everyone = ("densetide", *RIVER), ("densetide", *RIVER, "pysame Birch")
     pairs = [(peer, name) for name in main for peer in everyone] + [
         (peer, name) for name in files for peer in usual
     ]
-    results = contest(pairs, rows, slice(6, 7) if quick else slice(None))
-
-    def cell(peer: str, name: str) -> str:
-        found = results.get((peer, name))
-        return (
-            f"{rate(found['rate'])}; {found['ari']:.2f}, {found['purity']:.2f}, {found['clusters']:.0f}"
-            if found
-            else "failed or too slow"
-        )
-
-    first = [{"Clusterer": peer} | {name: cell(peer, name) for name in main} for peer in everyone]
-    first += [
-        {"Clusterer": f"**{title}**"} | {name: verdict(results, name).get(title, "") for name in main}
-        for title in verdict(results, main[0])
-    ]
-    others = [
-        {"Stream": name} | {peer: cell(peer, name) for peer in usual} | verdict(results, name)
-        for name in files
-    ]
-    sizes = (10, 20_000) if quick else (100, 10**6)
+    results, sizes = (
+        contest(pairs, rows, slice(6, 7) if quick else slice(None)),
+        (10, 20_000) if quick else (100, 10**6),
+    )
     return [
         Section(
             "Stream clusterers",
-            "Each cell is rows learned a second; then ARI, purity and the number of clusters on the "
-            "last 1,000 rows, averaged "
-            f"over checkpoints, true noise left out. Generated streams have {rows:,} rows; KDD is "
-            "min-max scaled and scored where "
-            "no class exceeds 90%. Every clusterer gets the same twelve settings (six radii, two "
-            "densities), a memory of about "
-            f"1,000 rows and {LIMIT} s for each, on an excerpt of at most 9,000 rows, and is shown at "
-            "its best. MOA is timed inside "
-            "the JVM, after warming up; "
-            "CluStream, ClusTree and Birch are told the number of classes. Targets: within 0.01 of "
-            "the best ARI, and on KDD "
-            "0.80 with purity 0.95; 2x the fastest peer; 30x DBSTREAM.",
-            first,
+            "Each cell is rows learned a second; then ARI, purity and the number of clusters on the last 1,000 "
+            f"rows, averaged over checkpoints, true noise left out. Generated streams have {rows:,} rows; KDD is "
+            "min-max scaled and scored where no class exceeds 90%. Every clusterer has a memory of about 1,000 rows, "
+            "and is tuned over the same twelve settings (six radii, two densities) on an excerpt of at most 9,000 "
+            f"rows, with {LIMIT} s for each. Birch is told the number of classes. Targets: within 0.01 of the best "
+            "ARI, and on KDD 0.80 with purity 0.95; 2x the fastest peer; 30x DBSTREAM.",
+            side_by_side(results, main, everyone),
         ),
         Section(
             "Stream clusterers on public data",
-            f"The same, on at most {rows // 5:,} rows of each file. The shapes are shuffled, and wide "
-            "files min-max scaled.",
-            others,
+            f"The same, on at most {rows // 5:,} rows of each file, with a fifth of the time for each setting. "
+            "The shapes are shuffled, and wide files min-max scaled.",
+            side_by_side(results, tuple(files), usual),
         ),
         Section(
             "Small calls against river",
-            "Time for each row, ours against river's DBSTREAM, both at their tuned settings. "
-            "`partial_fit` is set against "
-            "`predict_one` and `learn_one`. Targets: 2x, 2x and 100x.",
+            "Time for each row, ours against river's DBSTREAM, both at their tuned settings. `partial_fit` is set "
+            "against `predict_one` and `learn_one`. Targets: 2x, 2x and 100x.",
             [small_calls(results, name, rows) for name in main if (RIVER[1], name) in results],
         ),
         Section(
