@@ -4,6 +4,8 @@ import multiprocessing
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import chdir
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
@@ -32,8 +34,9 @@ def _guarded(step: Callable, peer: str, *arguments: object) -> object:
     """pysame crashes its process now and then, so it gets one of its own, and a second try."""
     if peer != "pysame Birch":
         return step(peer, *arguments)
-    tries = (isolated(step, peer, *arguments, seconds=40) for _ in range(2))
-    return next((result for result in tries if not isinstance(result, str)), None)
+    with TemporaryDirectory() as folder, chdir(folder):  # it also writes its rows to the working folder
+        tries = (isolated(step, peer, *arguments, seconds=40) for _ in range(2))
+        return next((result for result in tries if not isinstance(result, str)), None)
 
 
 def contest(pairs: list[tuple[str, str]], rows: int, settings: slice) -> dict:
