@@ -18,6 +18,8 @@ from densetide.stream.leaders import Leaders, living
 
 # Centres lie farther apart than the rows that they stand for, so they link at a multiple of eps.
 LINK = {"neighborhood": 1.1, "leader": 1.5}
+# A dense centre stands for core rows up to eps / 2 away, and their border rows lie up to eps beyond.
+REACH = 1.5
 
 
 class Roster(NamedTuple):
@@ -41,9 +43,9 @@ class Centres:
     norm: int
 
     def predict(self, points: np.ndarray, threads: int) -> np.ndarray:
-        """The label of each point's nearest dense centre within eps."""
+        """The label of each point's nearest dense centre within reach."""
         nearest = nearest_cores(
-            self.tree, same_cluster_reach(ball_of(self.norm, self.radius)), points, threads
+            self.tree, same_cluster_reach(ball_of(self.norm, self.radius))._replace(ball=ball_of(self.norm, REACH * self.radius)), points, threads
         )
         return np.append(self.labels, NOISE)[nearest]
 

@@ -23,8 +23,8 @@ LAST_MILESTONE = 4096
 
 
 def milestone(count: int) -> int:
-    """The last milestone that so many rows have reached: each of the first 32, then four to a doubling."""
-    dropped = count.bit_length() - 3 if count > 32 else 0
+    """The last milestone that so many rows have reached: each of the first 16, then eight to a doubling."""
+    dropped = max(count.bit_length() - 4, 0)
     return min(count >> dropped << dropped, LAST_MILESTONE)
 
 

@@ -5,6 +5,7 @@ The constants were set on the sets that the benchmark marks as developed on, and
 
 import math
 from collections.abc import Iterable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from densetide.tuning.sweep import Trial, likeness, sweep
 _MOSTLY_CORE = 0.9
 # The lifetime that uniform or Gaussian noise reaches with 4 neighbours, in steps that double the neighbours.
 _CHANCE_CLUMPS, _CHANCE_FRINGE = 0.58, 0.38
+_SURE = 1.7  # times chance: the bar for all but the steadiest trial, as some of so many are lucky
 
 
 class Scored(NamedTuple):
@@ -41,10 +43,15 @@ def rank(sample: Sample, thresholds: Iterable[float], refinements: int) -> Ranki
         (entry for entries in sweeps for entry in entries),
         key=lambda entry: (-entry.stability, entry.trial.noise),
     )
-    if _beats_chance(sample, ranked[0]):
-        return Ranking(ranked, True)
-    whole = max(sweeps[-1], key=lambda entry: min(entry.trial.largest, 0.97))
-    return Ranking([whole, *(entry for entry in ranked if entry is not whole)], False)
+    doubling = cache(partial(_doubling, sample))
+    above_chance = (
+        entry
+        for entry in ranked
+        if _against_chance(sample, entry, doubling(entry.trial.threshold)) > (1 if entry is ranked[0] else _SURE)
+    )
+    found = next(above_chance, None)
+    best = found or max(sweeps[-1], key=lambda entry: min(entry.trial.largest, 0.97))
+    return Ranking([best, *(entry for entry in ranked if entry is not best)], found is not None)
 
 
 def _score(sample: Sample, trials: list[Trial]) -> list[Scored]:
@@ -69,12 +76,17 @@ def _score(sample: Sample, trials: list[Trial]) -> list[Scored]:
     return list(map(Scored, trials, stability.tolist(), lifetime.tolist()))
 
 
-def _beats_chance(sample: Sample, best: Scored) -> bool:
-    """Chance clumps last for a fixed part of the step in radius that doubles a row's neighbours."""
+def _doubling(sample: Sample, threshold: float) -> float:
+    """The step in log(radius) that doubles a row's neighbours: log(2) on a line, half of that on a plane."""
+    count, cloud = max(2, round(threshold / sample.unit)), sample.cloud
+    return min(math.log(cloud.spacing(2 * count, 0.5) / cloud.spacing(count, 0.5)), 1.0)
+
+
+def _against_chance(sample: Sample, entry: Scored, doubling: float) -> float:
+    """A trial's lifetime, in units of what clumps in random rows reach. They join sooner in more dimensions."""
+    trial = entry.trial
     if sample.is_piles:
-        return best.lifetime > 0
-    count, cloud = max(2, round(best.trial.threshold / sample.unit)), sample.cloud
-    doubling = min(math.log(cloud.spacing(2 * count, 0.5) / cloud.spacing(count, 0.5)), 1.0)
-    chance = _CHANCE_CLUMPS if best.trial.largest < 0.5 else _CHANCE_FRINGE
-    rarity = (count / 4) ** -0.3 if best.trial.clusters > 1 else 1.0
-    return best.lifetime > chance * rarity * doubling
+        return math.inf if entry.lifetime else 0.0
+    chance = _CHANCE_CLUMPS * min(doubling / math.log(2), 1) ** 0.5 if trial.largest < 0.5 else _CHANCE_FRINGE
+    rarity = (trial.threshold / sample.unit / 4) ** -0.3 if trial.clusters > 1 else 1.0
+    return entry.lifetime / max(chance * rarity * doubling, 1e-300)
