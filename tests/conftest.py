@@ -10,6 +10,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+os.environ.setdefault("DENSETIDE_CHECK_TYPES", "1")
 
 if threading.current_thread() is threading.main_thread():  # a shell's background jobs start deaf to Ctrl-C
     signal.signal(signal.SIGINT, signal.default_int_handler)

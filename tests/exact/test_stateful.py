@@ -164,6 +164,7 @@ TestHistory.settings = settings(
 @pytest.mark.skipif("NUMBA_BOUNDSCHECK" in os.environ, reason="this is that run")
 def test_histories_stay_in_bounds():
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "DENSETIDE_EXAMPLES": "25"}
+    environment["DENSETIDE_CHECK_TYPES"] = ""  # kernels are then called as they are for users
     subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__],
         env=environment,

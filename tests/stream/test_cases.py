@@ -226,3 +226,27 @@ class TestRiverAdapter:
             assert model.predict_one({"x": place}) == place // 10
         model.learn_one({"x": 99}, t=10**6)
         assert model.predict_one({"x": 0}) == -1
+
+    @pytest.mark.parametrize("timed", [False, True])
+    def test_a_long_running_model_sees_a_new_cluster_at_once(self, random, timed):
+        model, clock = densetide.river.LeaDenStream(1, 5), iter(range(10**6))
+        for x, y in blob(random, 0, 5000):
+            model.learn_one({"x": x, "y": y}, t=next(clock) if timed else None)
+        seen = []
+        for _ in range(8):
+            seen.append(model.predict_one({"x": 9, "y": 9}))
+            model.learn_one({"x": 9, "y": 9}, t=next(clock) if timed else None)
+        assert seen == [-1] * 6 + [1] * 2  # five rows have faded to just under 5
+
+    def test_answers_lag_by_a_bounded_number_of_rows_and_not_when_asked_again(self, random):
+        X = drifting_shapes(6000).X
+        model, batch, agreed = densetide.river.LeaDenStream(0.3, 6, 1000), LeaDenStream(0.3, 6, 1000), []
+        for at, row in enumerate(map(dict, map(enumerate, X))):
+            label = model.predict_one(row)
+            assert at - model._model._engine.memory.rows <= 100 if at else label == -1
+            if at % 250 == 249:
+                batch.learn(X[at - 249 - (at > 249) : at])
+                agreed.append((label < 0) == (batch.predict(X[at : at + 1])[0] < 0))
+                assert model.score_one(row) == -batch.score_samples(X[at : at + 1])[0]
+            model.learn_one(row)
+        assert np.mean(agreed) > 0.9

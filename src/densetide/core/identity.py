@@ -30,13 +30,18 @@ Anchors = Callable[[np.ndarray], np.ndarray]
 
 def count_overlaps(old: np.ndarray, new: np.ndarray, amounts: np.ndarray | None = None) -> Overlaps:
     """Add up the rows, or their amounts, for each pair of an old and a new cluster."""
-    pairs = old.astype(np.int64) << 32 | new
-    if amounts is None:
+    width = int(new.max(initial=0)) + 1
+    pairs = old.astype(np.int64) * width + new
+    if pairs.max(initial=0) < len(pairs) + 4096:  # few enough to count without sorting
+        shared = np.bincount(pairs, amounts)
+        pairs = np.arange(len(shared))
+    elif amounts is None:
         pairs, shared = np.unique(pairs, return_counts=True)
     else:
         pairs, which = np.unique(pairs, return_inverse=True)
         shared = np.bincount(which, amounts, len(pairs))
-    return Overlaps(pairs[shared > 0] >> 32, pairs[shared > 0] & 0xFFFFFFFF, shared[shared > 0])
+    old, new = np.divmod(pairs[shared > 0], width)
+    return Overlaps(old, new, shared[shared > 0])
 
 
 def carry_ids(
@@ -48,30 +53,37 @@ def carry_ids(
     next_id: int,
 ) -> Lineage:
     """Match greedily by what is shared. Ties go to the older id, then to the lower anchor."""
-    children = np.bincount(overlaps.old, minlength=len(old_ids))
-    parents = np.bincount(overlaps.new, minlength=len(new_sizes))
-    heirs_of = np.full(len(new_sizes), -1)
-    plain = (children[overlaps.old] == 1) & (parents[overlaps.new] == 1)
-    heirs_of[overlaps.new[plain]] = overlaps.old[plain]
-
-    old, new, shared = (column[~plain] for column in overlaps)
-    order = np.lexsort((old_ids[old], -shared))
-    tangled = list(zip(shared[order].tolist(), old[order].tolist(), new[order].tolist(), strict=True))
-    heirless = set(old.tolist())
-    for (_, parent), equals in groupby(tangled, key=lambda pair: pair[:2]):
-        if parent in heirless and (free := [child for _, _, child in equals if heirs_of[child] < 0]):
-            heirs_of[_by_anchor(np.array(free), anchors)[0]] = parent
-            heirless.remove(parent)
+    old, new, shared = overlaps
+    given, received = np.bincount(old, shared, len(old_ids)), np.bincount(new, shared, len(new_sizes))
+    heirs_of, lasts = np.full(len(new_sizes), -1), np.zeros(len(old_ids), np.bool_)
+    plain = shared > 0.51 * np.maximum(
+        given[old], received[new]
+    )  # most of both: no other pair can come first
+    heirs_of[new[plain]], lasts[old[plain]] = old[plain], True
+    if len(open_pairs := np.flatnonzero(~lasts[old] & (heirs_of[new] < 0))):
+        _match_greedily(Overlaps(*(column[open_pairs] for column in overlaps)), old_ids, anchors, heirs_of)
+        lasts[heirs_of[heirs_of >= 0]] = True
 
     ids, fresh = np.append(old_ids, -1)[heirs_of], _by_anchor(np.flatnonzero(heirs_of < 0), anchors)
     ids[fresh] = np.arange(next_id, next_id + len(fresh))
-    events = _lone_events("born", ids, new_sizes, parents == 0)
-    if tangled:
-        links = [(-amount, int(old_ids[parent]), int(ids[child])) for amount, parent, child in tangled]
-        sizes = dict(zip(ids[new].tolist(), new_sizes[new].tolist(), strict=True))
-        events += _tangled_events(sorted(links), sizes, next_id)
-    events += _lone_events("died", old_ids, old_sizes, children == 0)
+    events = _lone_events("born", ids, new_sizes, received == 0)
+    if len(telling := np.flatnonzero(~lasts[old] | (heirs_of[new] < 0))):
+        old, new, shared = (column[telling] for column in overlaps)
+        links = zip((-shared).tolist(), old_ids[old].tolist(), ids[new].tolist(), strict=True)
+        events += _tangled_events(
+            sorted(links), dict(zip(ids.tolist(), new_sizes.tolist(), strict=True)), next_id
+        )
+    events += _lone_events("died", old_ids, old_sizes, given == 0)
     return Lineage(ids, heirs_of, Events(events), next_id + len(fresh))
+
+
+def _match_greedily(overlaps: Overlaps, old_ids: np.ndarray, anchors: Anchors, heirs_of: np.ndarray) -> None:
+    order, matched = np.lexsort((old_ids[overlaps.old], -overlaps.shared)), set()
+    pairs = zip(*(column[order].tolist() for column in overlaps), strict=True)
+    for (parent, _), equals in groupby(pairs, key=lambda pair: pair[::2]):
+        if parent not in matched and (free := [child for _, child, _ in equals if heirs_of[child] < 0]):
+            heirs_of[_by_anchor(np.array(free), anchors)[0]] = parent
+            matched.add(parent)
 
 
 def _by_anchor(clusters: np.ndarray, anchors: Anchors) -> np.ndarray:

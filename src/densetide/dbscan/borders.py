@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densetide.index.distance import LEAF, Ball, farthest, rows_near
+from densetide.index.distance import LEAF, Ball, farthest, rows_nearest
 from densetide.index.packing import pack
 from densetide.index.search import (
     WALK,
@@ -15,10 +15,12 @@ from densetide.index.search import (
 )
 from densetide.index.sieve import NO_SIEVE, WIDE, Sieve, make_sieve, match_rows
 from densetide.index.tree import NONE, Tree, box_of, first_chunk, holds_leaf
-from densetide.runtime.jit import helper, kernel
+from densetide.runtime.jit import helper, inner_kernel
 from densetide.runtime.primitives import column, lanes, scratch
 from densetide.runtime.threads import run
 from densetide.runtime.vectors import SQUARES
+
+_FEW_LEAVES = 32
 
 
 def probe_all(tree: Tree) -> np.ndarray:
@@ -54,17 +56,16 @@ class Questions(NamedTuple):
 
 def nearest_cores(tree: Tree, reach: Reach, points: np.ndarray, threads: int) -> np.ndarray:
     """For each point, its nearest marked row within reach, or NONE."""
-    if len(points) <= LEAF:
-        slots = np.empty(len(points), np.int32)
-        run(_search_singly, len(points), tree, reach, points, slots, chunk=first_chunk(tree))
-    else:
-        asking, asked = Side(pack(points, threads)), Side(tree)
-        if len(points) > 4 * LEAF and points.shape[1] > 4 * WIDE:  # each hit is measured again in float64
-            asked = Side(tree, make_sieve(tree, reach.ball, threads))
-            asking = Side(asking.tree, make_sieve(asking.tree, reach.ball, threads, like=tree))
-        slots = find_nearest_cores(asking, Questions(probe_all(asking.tree)), asked, reach, threads)[
-            asking.tree.slots
-        ]
+    if len(points) <= LEAF or len(tree.leaves) <= _FEW_LEAVES:  # too few to be worth a tree of the points
+        points, rows = np.ascontiguousarray(points), np.empty(len(points), np.int32)
+        run(_search_singly, len(points), tree, reach, points, rows, threads=threads, chunk=first_chunk(tree))
+        return rows
+    asking, asked = Side(pack(points, threads)), Side(tree)
+    if len(points) > 4 * LEAF and points.shape[1] > 4 * WIDE:  # each hit is measured again in float64
+        asked = Side(tree, make_sieve(tree, reach.ball, threads))
+        asking = Side(asking.tree, make_sieve(asking.tree, reach.ball, threads, like=tree))
+    found = find_nearest_cores(asking, Questions(probe_all(asking.tree)), asked, reach, threads)
+    slots = found[asking.tree.slots]
     return np.where(slots == NONE, NONE, tree.rows[slots])
 
 
@@ -96,7 +97,7 @@ def comes_first(point: np.ndarray, other: np.ndarray) -> bool:
     return False
 
 
-@kernel
+@inner_kernel
 def search_borders(
     asking: Side, questions: Questions, asked: Side, reach: Reach, found: np.ndarray, start: int, stop: int
 ) -> None:
@@ -145,7 +146,7 @@ def search_borders(
                 ball = Ball(norm, limit)
 
 
-@kernel
+@inner_kernel
 def _search_singly(
     tree: Tree, reach: Reach, points: np.ndarray, found: np.ndarray, start: int, stop: int
 ) -> None:
@@ -161,14 +162,14 @@ def _search_singly(
                 ball = Ball(ball.norm, best)
             else:
                 open_nearest_first(tree, walk, entry, (point, point), ball)
-        found[at] = held
+        found[at] = NONE if held == NONE else tree.rows[held]
 
 
 @helper
 def _improve(tree: Tree, leaf: int, point: np.ndarray, held: int, ball: Ball) -> tuple[int, float]:
     """The nearer of the slot ``held``, which is at the edge of the ball, and a leaf's marked rows."""
     best = ball.limit
-    for lane in lanes(rows_near(tree.points[leaf], tree.leaves[leaf].marked, point, ball)):
+    for lane in lanes(rows_nearest(tree.points[leaf], tree.leaves[leaf].marked, point, ball)):
         core = column(tree.points[leaf], lane)
         distance = farthest(point, point, core, core, ball)
         tied = held != NONE and distance == best

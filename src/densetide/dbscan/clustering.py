@@ -10,7 +10,7 @@ from densetide.dbscan.linking import Forest, empty_forest, find_root, group_core
 from densetide.index.distance import LEAF, Ball
 from densetide.index.sieve import make_sieve
 from densetide.index.tree import NONE, Tree, first_chunk
-from densetide.runtime.jit import kernel
+from densetide.runtime.jit import inner_kernel, kernel
 from densetide.runtime.primitives import lanes
 from densetide.runtime.threads import run
 
@@ -48,7 +48,7 @@ def cluster(tree: Tree, density: Density, n_rows: int, threads: int, link: Ball 
     return result._replace(n_clusters=_number_clusters(result, forest.members))
 
 
-@kernel
+@inner_kernel
 def _label_rows(
     tree: Tree,
     forest: Forest,

@@ -11,7 +11,7 @@ from densetide.index.distance import LEAF, Ball, is_tight
 from densetide.index.search import WALK, box_around, next_leaf, start_beside
 from densetide.index.sieve import Sieve, match_rows
 from densetide.index.tree import Tree, box_of, first_chunk
-from densetide.runtime.jit import helper, kernel
+from densetide.runtime.jit import helper, inner_kernel
 from densetide.runtime.primitives import count_lanes, lanes, scratch
 from densetide.runtime.threads import run
 
@@ -73,7 +73,7 @@ def find_cores(tree: Tree, sieve: Sieve, density: Density, probes: np.ndarray, t
     return verdicts
 
 
-@kernel
+@inner_kernel
 def count_neighbours(
     tree: Tree, sieve: Sieve, density: Density, probes: np.ndarray, verdicts: Verdicts, start: int, stop: int
 ) -> None:

@@ -12,7 +12,7 @@ from densetide.index.distance import FANOUT, LEAF, Ball, is_tight, rows_near
 from densetide.index.search import WALK, box_around, open_node, pop, rows_in_range, start_beside
 from densetide.index.sieve import Sieve, match_rows
 from densetide.index.tree import NONE, Tree, box_of, holds_leaf
-from densetide.runtime.jit import helper, kernel
+from densetide.runtime.jit import helper, inner_kernel
 from densetide.runtime.primitives import column, first_lane, lanes, scratch, swap_if
 
 _NO_CORES = -2
@@ -57,7 +57,7 @@ def _unite(parents: np.ndarray, first: int, second: int) -> int:
             return lower
 
 
-@kernel
+@inner_kernel
 def group_cores(tree: Tree, ball: Ball, forest: Forest, start: int, stop: int) -> None:
     """Join the marked rows within each leaf."""
     for leaf in range(start, stop):
@@ -77,7 +77,7 @@ def group_cores(tree: Tree, ball: Ball, forest: Forest, start: int, stop: int) -
         forest.leaders[leaf] = leaders
 
 
-@kernel
+@inner_kernel
 def link_cores(tree: Tree, sieve: Sieve, ball: Ball, forest: Forest, start: int, stop: int) -> None:
     """Join the groups of each leaf to those of the leaves before it."""
     walk = scratch(WALK, np.int32)

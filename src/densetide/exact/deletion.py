@@ -11,7 +11,7 @@ from densetide.exact.splitting import split_if_cut
 from densetide.index.distance import LEAF
 from densetide.index.editing import delete_row
 from densetide.index.tree import first_chunk, flag
-from densetide.runtime.jit import kernel
+from densetide.runtime.jit import inner_kernel
 from densetide.runtime.primitives import column
 from densetide.runtime.threads import run
 
@@ -35,7 +35,7 @@ def delete_rows(scene: Scene, rows: np.ndarray, threads: int) -> None:
         check_budget(scene.ledger)
 
 
-@kernel
+@inner_kernel
 def _retire_rows(scene: Scene, rows: np.ndarray, deleting: bool, start: int, stop: int) -> None:
     """Delete or demote rows one at a time, so that each split has a single cause."""
     tree, ledger = scene.tree, scene.ledger

@@ -22,7 +22,7 @@ from densetide.index.editing import insert_rows
 from densetide.index.packing import pack, repack
 from densetide.index.search import WALK, box_around, next_leaf, start_at_root
 from densetide.index.tree import Tree, box_of, first_chunk, flag
-from densetide.runtime.jit import helper, kernel
+from densetide.runtime.jit import helper, inner_kernel, kernel
 from densetide.runtime.primitives import column, first_lane, lanes, scratch
 from densetide.runtime.threads import run
 
@@ -110,7 +110,7 @@ def _list_rows(rows: np.ndarray, probes: np.ndarray, found: np.ndarray) -> int:
     return count
 
 
-@kernel
+@inner_kernel
 def find_intersection_points(
     scene: Scene, arrivals: Arrivals, in_reach: np.ndarray, start: int, stop: int
 ) -> None:
@@ -135,7 +135,7 @@ def _index_batch(scene: Scene, arrivals: Arrivals, threads: int) -> Scene:
     return scene if tree is scene.tree else new_scene(tree, scene.density, scene.ledger)
 
 
-@kernel
+@inner_kernel
 def _mark_arrivals(tree: Tree, is_core: np.ndarray, arrivals: Arrivals) -> None:
     for at in range(len(arrivals.points)):
         slot = tree.slots[arrivals.first + at]
@@ -145,7 +145,7 @@ def _mark_arrivals(tree: Tree, is_core: np.ndarray, arrivals: Arrivals) -> None:
             flag(tree, slot // LEAF, 1 << slot % LEAF)
 
 
-@kernel
+@inner_kernel
 def connect_new_cores(scene: Scene, slots: np.ndarray, start: int, stop: int) -> None:
     """Step 3. A new core starts a cluster, joins the one beside it, or merges several."""
     tree, ledger = scene.tree, scene.ledger

@@ -11,7 +11,7 @@ import numpy as np
 from densetide.dbscan.borders import comes_first
 from densetide.dbscan.clustering import NOISE
 from densetide.index.tree import NONE
-from densetide.runtime.jit import helper, kernel
+from densetide.runtime.jit import helper, inner_kernel, kernel
 
 GONE = -2  # the part, and the label, of a row that is not in the model
 
@@ -158,7 +158,7 @@ def merge_parts(ledger: Ledger, first: int, second: int) -> int:
     return larger
 
 
-@kernel
+@inner_kernel
 def open_batch(ledger: Ledger, first_new: int, replaced: np.ndarray, budget: int) -> None:
     """Start a journal. ``replaced`` holds, for each new row, the row that it corrects or a negative."""
     tally = ledger.tally[0]
@@ -172,7 +172,7 @@ def open_batch(ledger: Ledger, first_new: int, replaced: np.ndarray, budget: int
         ledger.part_of[row] = NOISE
 
 
-@kernel
+@inner_kernel
 def count_kept(ledger: Ledger) -> bool:
     """Count the cores that each part kept; say whether any cluster was born, died, merged or split."""
     tally, reshaped = ledger.tally[0], False
@@ -199,7 +199,7 @@ def rename_parts(ledger: Ledger, parts: np.ndarray, ids: np.ndarray, born: np.nd
         part.id, part.born = ids[at], born[at]
 
 
-@kernel
+@inner_kernel
 def close_batch(ledger: Ledger) -> int:
     """Complete the journal with what each row has become; return its length."""
     for at in range(ledger.tally[0].entries):

@@ -10,7 +10,7 @@ from densetide.exact.region import Scene
 from densetide.index.distance import LEAF
 from densetide.index.sieve import NO_SIEVE, Sieve, make_sieve
 from densetide.index.tree import NONE, Tree, flagged_rows
-from densetide.runtime.jit import kernel
+from densetide.runtime.jit import inner_kernel, kernel
 from densetide.runtime.primitives import count_lanes, lanes
 
 
@@ -60,7 +60,7 @@ def _sieve(scene: Scene, probes: np.ndarray, threads: int) -> Sieve:
     return make_sieve(scene.tree, scene.density.ball, threads) if worth_it else NO_SIEVE
 
 
-@kernel
+@inner_kernel
 def _follow_cores(rows: np.ndarray, ledger: Ledger, probes: np.ndarray, nearest: np.ndarray) -> None:
     for at in range(len(probes)):
         for lane in lanes(probes[at, 1]):

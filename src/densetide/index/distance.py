@@ -55,8 +55,8 @@ def is_tight(low: np.ndarray, high: np.ndarray, ball: Ball) -> bool:
     return farthest(low, high, low, high, ball) <= ball.limit
 
 
-def _write_scan(builder: Any, norm: int, width: int, boxes: bool) -> None:
-    """``fold`` on ``width`` lanes at once, returning the mask of those in range."""
+def _write_scan(builder: Any, norm: int, width: int, boxes: bool, nearest: bool) -> None:
+    """``fold`` on ``width`` lanes at once, returning the mask of those in range, or the nearest of them."""
     lows, highs, low, high, stride, columns, limit, wanted = builder.function.args
     zeros = ir.VectorType(ir.DoubleType(), width)(None)
     totals = cgutils.alloca_once_value(builder, zeros)
@@ -74,11 +74,13 @@ def _write_scan(builder: Any, norm: int, width: int, boxes: bool) -> None:
                 gap = vectors.larger(builder, gap, zeros)
             vectors.fold_into(builder, totals, gap, norm)
         mask = builder.and_(vectors.at_most(builder, builder.load(totals), limit), wanted)
-        with builder.if_then(builder.or_(last, builder.icmp_unsigned("==", mask, INT(0)))):
+        with builder.if_then(builder.icmp_unsigned("==", mask, INT(0))):
             builder.ret(mask)
+        with builder.if_then(last):
+            builder.ret(vectors.least(builder, builder.load(totals), mask) if nearest else mask)
 
 
-def _scanner(width: int, boxes: bool) -> Callable[..., int]:
+def _scanner(width: int, boxes: bool, nearest: bool = False) -> Callable[..., int]:
     """Make ``scan(lows, highs, wanted, low, high, ball)``."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -89,8 +91,8 @@ def _scanner(width: int, boxes: bool) -> Callable[..., int]:
         stride = builder.lshr(builder.extract_value(low.strides, 0), INT(3))
         columns = builder.extract_value(low.shape, 0)
         values = [lows.data, highs.data, low.data, high.data, stride, columns, limit, args[2]]
-        write = partial(_write_scan, width=width, boxes=boxes)
-        return vectors.call_for_norm(builder, f"scan_{width}_{boxes}", write, norm, values)
+        write = partial(_write_scan, width=width, boxes=boxes, nearest=nearest)
+        return vectors.call_for_norm(builder, f"scan_{width}_{boxes}_{nearest}", write, norm, values)
 
     @primitive
     def scan(_: Any, lows: Any, highs: Any, wanted: Any, low: Any, high: Any, ball: Any) -> Any:
@@ -99,17 +101,20 @@ def _scanner(width: int, boxes: bool) -> Callable[..., int]:
     return scan
 
 
-_scan_rows, _scan_rows_by_box, _scan_boxes = (
-    _scanner(LEAF, False),
-    _scanner(LEAF, True),
-    _scanner(FANOUT, True),
-)
+_scan_rows, _scan_nearest_rows = _scanner(LEAF, boxes=False), _scanner(LEAF, boxes=False, nearest=True)
+_scan_rows_by_box, _scan_boxes = _scanner(LEAF, boxes=True), _scanner(FANOUT, boxes=True)
 
 
 @helper
 def rows_near(block: np.ndarray, wanted: int, point: np.ndarray, ball: Ball) -> int:
     """Which of the ``wanted`` rows of a leaf's block are neighbours of a point."""
     return _scan_rows(block, block, wanted, point, point, ball)
+
+
+@helper
+def rows_nearest(block: np.ndarray, wanted: int, point: np.ndarray, ball: Ball) -> int:
+    """The nearest of those neighbours: one row, unless several tie."""
+    return _scan_nearest_rows(block, block, wanted, point, point, ball)
 
 
 @helper

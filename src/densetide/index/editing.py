@@ -16,7 +16,7 @@ from densetide.index.tree import (
     tighten,
     with_more_room,
 )
-from densetide.runtime.jit import helper, kernel
+from densetide.runtime.jit import helper, inner_kernel
 from densetide.runtime.primitives import column, count_lanes, first_lane, lanes
 
 _STRIDE = 4096  # rows between two chances for Ctrl-C
@@ -33,7 +33,7 @@ def insert_rows(tree: Tree, points: np.ndarray, rows: np.ndarray) -> Tree:
     return tree
 
 
-@kernel
+@inner_kernel
 def _insert_rows(tree: Tree, points: np.ndarray, rows: np.ndarray, start: int, stop: int) -> int:
     for at in range(start, stop):
         if not has_room(tree):

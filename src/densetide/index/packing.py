@@ -6,7 +6,7 @@ from densetide.index.distance import FANOUT, LEAF
 from densetide.index.ordering import sort_rows
 from densetide.index.sieve import WIDE
 from densetide.index.tree import NONE, Tree, attach, carry_bits, empty_tree, place, tighten
-from densetide.runtime.jit import helper, kernel
+from densetide.runtime.jit import helper, inner_kernel, kernel
 from densetide.runtime.primitives import lanes, prefetch
 from densetide.runtime.threads import run
 
@@ -48,7 +48,7 @@ def _cut_leaves(depths: np.ndarray, count: int, least: int, starts: np.ndarray) 
     return leaves
 
 
-@kernel
+@inner_kernel
 def _build_nodes(tree: Tree, depths: np.ndarray) -> None:
     """Group each level into the next. Nodes are numbered bottom up, and ``depths`` is used up."""
     head = tree.head[0]
@@ -82,7 +82,7 @@ def _fill_leaves(
         tighten(tree, tree.leaves[leaf].entry)
 
 
-@kernel
+@inner_kernel
 def _fill_nodes(tree: Tree) -> None:
     for node in range(tree.head[0].root):
         tighten(tree, tree.nodes[node].entry)

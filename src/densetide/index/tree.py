@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densetide.index.distance import FANOUT, LEAF
-from densetide.runtime.jit import helper, kernel
+from densetide.runtime.jit import helper, inner_kernel
 from densetide.runtime.primitives import column, lane_range
 
 NONE = -1
@@ -148,7 +148,7 @@ def carry_bits(tree: Tree, slot: int, target: Tree, target_slot: int) -> None:
     flag(target, leaf, (record.flagged >> slot % LEAF & 1) << lane)
 
 
-@kernel
+@inner_kernel
 def flagged_rows(tree: Tree, marked: bool, clear: bool, found: np.ndarray) -> int:
     """Write (leaf, mask) for the flagged rows that are marked, or that are not; return how many."""
     count, listed = 0, tree.head[0].first_flagged

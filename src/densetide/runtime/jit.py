@@ -9,7 +9,7 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -22,6 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+_CHECK_TYPES = bool(os.environ.get("DENSETIDE_CHECK_TYPES"))  # the tests set it
 _KERNEL_PACKAGES = ("runtime", "index", "core", "dbscan", "tuning", "exact", "stream")
 
 
@@ -35,6 +36,28 @@ def kernel(function: Function) -> Function:
         finally:
             numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
     return cast(Function, compiled)
+
+
+def inner_kernel(function: Function) -> Function:
+    """A kernel whose arguments are all of the engine's own making, so that their types never vary.
+
+    Numba would work out the type of each array on each call, which is half the cost of a one-row batch.
+    """
+    compiled: Any = kernel(function)
+    entry = None
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        if entry is None or _CHECK_TYPES:
+            result = compiled(*arguments)
+            (only,) = compiled.overloads.values()  # fails if the types did vary
+            entry = only.entry_point
+            return result
+        return entry(*arguments)
+
+    call.overloads = compiled.overloads  # type: ignore[attr-defined]
+    return cast(Function, call)
 
 
 def helper(function: Function) -> Function:

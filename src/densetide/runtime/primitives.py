@@ -4,6 +4,7 @@ A *mask* is an integer with one bit for each *lane* (position) of a block.
 """
 
 import math
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -99,10 +100,7 @@ def lane_range(_: Any, lows: Any, highs: Any, mask: Any) -> Any:
     """The least of ``lows`` and the greatest of ``highs`` in some lanes. Their length is 16 or 32."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def extreme(values: Any, worst: float, better: str) -> Any:
-            def best_of(first: Any, second: Any) -> Any:
-                return builder.select(builder.fcmp_ordered(better, first, second), first, second)
-
+        def extreme(values: Any, worst: float, better: Any) -> Any:
             array, halves = context.make_array(lows)(context, builder, values), []
             for start in (INT(0), builder.sub(array.nitems, INT(16))):
                 bits = builder.trunc(builder.lshr(args[2], start), ir.IntType(16))
@@ -111,9 +109,9 @@ def lane_range(_: Any, lows: Any, highs: Any, mask: Any) -> Any:
                     vectors.load(builder, array.data, start, 16),
                 )
                 halves.append(builder.select(used, found, found.type([worst] * 16)))
-            return vectors.reduce(builder, best_of(*halves), best_of)
+            return vectors.reduce(builder, better(builder, *halves), partial(better, builder))
 
-        extremes = [extreme(args[0], math.inf, "<"), extreme(args[1], -math.inf, ">")]
+        extremes = [extreme(args[0], math.inf, vectors.smaller), extreme(args[1], -math.inf, vectors.larger)]
         return context.make_tuple(builder, signature.return_type, extremes)
 
     return types.UniTuple(types.float64, 2)(lows, highs, types.int64), emit

@@ -1,7 +1,9 @@
 """Shorthand for writing vector code in LLVM's language, which Numba compiles for the machine at hand."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -27,6 +29,10 @@ def larger(builder: Any, first: Any, second: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", first, second), first, second)
 
 
+def smaller(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", first, second), first, second)
+
+
 def fold_into(builder: Any, totals: Any, gap: Any, norm: int, fused: bool = False) -> None:
     """Add one column's gaps to the variable ``totals``. A ``fused`` square is rounded differently."""
     total, flags = builder.load(totals), ["contract"] * fused
@@ -50,6 +56,14 @@ def at_most(builder: Any, values: Any, limit: Any) -> Any:
     width = values.type.count
     within = builder.fcmp_ordered("<=", values, spread(builder, limit, width))
     return builder.zext(builder.bitcast(within, ir.IntType(width)), INT)
+
+
+def least(builder: Any, values: Any, mask: Any) -> Any:
+    """The lanes of a mask that hold the least value among them."""
+    width = values.type.count
+    chosen = builder.bitcast(builder.trunc(mask, ir.IntType(width)), ir.VectorType(ir.IntType(1), width))
+    values = builder.select(chosen, values, values.type([math.inf] * width))
+    return builder.and_(at_most(builder, values, reduce(builder, values, partial(smaller, builder))), mask)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The offline phase: a weighted DBSCAN over the leaders, and the labels and scores that follow from it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,20 +38,22 @@ class Centres:
 
     points: np.ndarray
     tree: Tree  # the dense centres are marked
-    labels: np.ndarray
+    labels: np.ndarray  # and then NOISE, which is where NONE points
     is_dense: np.ndarray
     radius: float
     norm: int
 
+    @cached_property
+    def _reach(self) -> Reach:
+        linked = same_cluster_reach(ball_of(self.norm, self.radius * min(LINK.values())))
+        return Reach(ball_of(self.norm, self.radius * REACH), linked.close_enough)
+
     def predict(self, points: np.ndarray, threads: int) -> np.ndarray:
         """The label of each point's nearest dense centre within reach."""
-        nearest = nearest_cores(
-            self.tree, same_cluster_reach(ball_of(self.norm, self.radius))._replace(ball=ball_of(self.norm, REACH * self.radius)), points, threads
-        )
-        return np.append(self.labels, NOISE)[nearest]
+        return self.labels.take(nearest_cores(self.tree, self._reach, points, threads))
 
     def score(self, points: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's label, and minus its distance to the nearest dense centre, in units of eps.
+        """Each point's label, and minus its distance to the nearest dense centre, in units of the reach.
 
         While no centre is dense, any will do; with none at all, every score is 0.
         """
@@ -60,21 +63,18 @@ class Centres:
         if not self.is_dense.any():
             mark_rows(tree := pack(self.points, threads), ~self.is_dense)
         nearest = np.full(len(points), NONE)
-        for reach in (
-            0.4,
-            1,
-            4,
-            np.inf,
-        ):  # most rows are close to a centre, and a small ball holds few to compare
+        for radius in (0.4, REACH, 4, np.inf):  # most rows are near a centre, and a small ball holds few
             if len(far := np.flatnonzero(nearest == NONE)):
-                ball = ball_of(self.norm, reach * self.radius)
+                ball = ball_of(self.norm, radius * self.radius)
                 nearest[far] = nearest_cores(tree, Reach(ball, 0.0), points.take(far, axis=0), threads)
-            if reach == 1:
-                labels = np.append(self.labels, NOISE)[nearest]
+            if radius == REACH:
+                labels = self.labels[nearest]
+        return labels, 0.0 - self.lengths(points - self.points.take(nearest, axis=0))
+
+    def lengths(self, offsets: np.ndarray) -> np.ndarray:
+        """In units of the reach."""
         order = {SQUARES: 2, SUM: 1, MAXIMUM: np.inf}[self.norm]
-        return labels, 0.0 - np.linalg.norm(
-            points - self.points.take(nearest, axis=0), order, axis=1
-        ) / self.radius
+        return np.linalg.norm(offsets, order, axis=1) / (REACH * self.radius)
 
 
 class Outcome(NamedTuple):
@@ -85,6 +85,7 @@ class Outcome(NamedTuple):
     labels: np.ndarray
     is_dense: np.ndarray
     weights: np.ndarray
+    min_weight: float
 
 
 class Request(NamedTuple):
@@ -99,10 +100,7 @@ def generate_clusters(leaders: Leaders, request: Request, roster: Roster, thread
     """Cluster the leaders. Ids are carried on through the cluster that each dense mini was last in."""
     micros, minis = living(leaders)
     weights, means = leaders.weights[minis, 0] * request.fading, leaders.means[minis, 0]
-    ball, link = (
-        ball_of(request.norm, request.radius),
-        ball_of(request.norm, request.radius * LINK[request.rule]),
-    )
+    ball, link = (ball_of(request.norm, request.radius * scale) for scale in (1, LINK[request.rule]))
     if request.rule == "leader":
         points, sent_as = _list_centres(leaders, micros, means, weights >= request.min_weight)
         density = Density(ball, UNWEIGHTED, 1)
@@ -111,7 +109,8 @@ def generate_clusters(leaders: Leaders, request: Request, roster: Roster, thread
         density = Density(ball, *whole_weights(weights, request.min_weight))
     tree = pack(points, threads)
     found = cluster(tree, density, len(points), threads, link)
-    labels, is_dense = np.append(found.labels, NOISE)[sent_as], np.append(found.is_core, False)[sent_as]
+    found_labels = np.append(found.labels, NOISE)
+    labels, is_dense = found_labels[sent_as], np.append(found.is_core, False)[sent_as]
 
     before, serials = leaders.minis["cluster"][minis], leaders.minis["serial"][minis]
     both = is_dense & (before != NOISE)
@@ -126,21 +125,10 @@ def generate_clusters(leaders: Leaders, request: Request, roster: Roster, thread
     ids, heirs_of, events, next_id = carry_ids(
         roster.ids, roster.weights, sizes, overlaps, oldest_serial, roster.next_id
     )
-    order, born, names = (
-        np.argsort(ids),
-        np.append(roster.born, leaders.head["rows"])[heirs_of],
-        np.append(ids, NOISE),
-    )
-    centres = Centres(points, tree, names[found.labels], found.is_core, request.radius, request.norm)
-    return Outcome(
-        centres,
-        Roster(ids[order], sizes[order], born[order], next_id),
-        events,
-        minis,
-        names[labels],
-        is_dense,
-        weights,
-    )
+    order, born = np.argsort(ids), np.append(roster.born, leaders.head["rows"])[heirs_of]
+    roster, names = Roster(ids[order], sizes[order], born[order], next_id), np.append(ids, NOISE)
+    centres = Centres(points, tree, names[found_labels], found.is_core, request.radius, request.norm)
+    return Outcome(centres, roster, events, minis, names[labels], is_dense, weights, request.min_weight)
 
 
 def _list_centres(

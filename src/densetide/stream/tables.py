@@ -28,7 +28,8 @@ def centres(outcome: Outcome, space: Space, names: list[str] | None) -> Table:
     """The dense centres that the offline phase joined into clusters."""
     sent = outcome.centres
     return Table(
-        {"cluster": sent.labels[sent.is_dense], "centre": space.unproject(sent.points[sent.is_dense])}, names
+        {"cluster": sent.labels[:-1][sent.is_dense], "centre": space.unproject(sent.points[sent.is_dense])},
+        names,
     )
 
 

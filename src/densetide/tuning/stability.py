@@ -47,7 +47,8 @@ def rank(sample: Sample, thresholds: Iterable[float], refinements: int) -> Ranki
     above_chance = (
         entry
         for entry in ranked
-        if _against_chance(sample, entry, doubling(entry.trial.threshold)) > (1 if entry is ranked[0] else _SURE)
+        if _against_chance(sample, entry, doubling(entry.trial.threshold))
+        > (1 if entry is ranked[0] else _SURE)
     )
     found = next(above_chance, None)
     best = found or max(sweeps[-1], key=lambda entry: min(entry.trial.largest, 0.97))
