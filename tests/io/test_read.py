@@ -6,6 +6,7 @@ import sys
 import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import openpyxl
@@ -14,6 +15,8 @@ import pytest
 from pyarrow import parquet
 
 from densetide.io import Dialect, Layout, read_ids, read_rows, rows_from_arrow
+
+zipped = partial(gzip.compress, mtime=0)  # a time stamp would give each worker other test names
 
 XY = Layout(("x", "y"), "id")
 CLEAN = "id,x,y\n1,1.5,-2\n2,0.25,4\n"
@@ -60,7 +63,7 @@ def workbook(*sheets):
         'id,n,x,y\n1,"a\n9,b,9,9\n",1.5,-2\n2,5" pipe,0.25,4\n',
         'id, n, x, y\n1, "a, b", "1.5", -2\n2, c, 0.25, 4\n',
         b"id,x,y,\xff\n1,1.5,-2,\x00\xfe\n2,0.25,4,\x1a\r\x80\n",
-        gzip.compress(CLEAN[:9].encode()) + gzip.compress(CLEAN[9:].encode()),
+        zipped(CLEAN[:9].encode()) + zipped(CLEAN[9:].encode()),
         '{"id":1,"x":1.5,"y":-2}\n{"id":2,"x":0.25,"y":4}\n',
         '{"id":1,"x":1.5,"y":-2}\n{"id":2,"X":0.25,"y":4}\n',
         '\ufeff{"id":1.0,"x":1.5,"y":-2}\n\n{"y":"4","ID":"2","x":"0,25"}',
@@ -93,7 +96,7 @@ def test_files_as_people_save_them_read_like_the_clean_one(read, content):
         ("id,x,y\n1,-inf,2\n", "largest magnitude"),
         ("id,x,y\n1,1e151,2\n", "largest magnitude"),
         ("id,x,y\n ,1,2\n", "line 2, column 'id'.* is not an id"),
-        (gzip.compress(CLEAN.encode())[:-6], "cut short"),
+        (zipped(CLEAN.encode())[:-6], "cut short"),
         ('{"id":1,"x":1,"z":2}\n', "no column 'y'"),
         ('{"id":1,"x":1,"y":[2]}\n', "line 1: column 'y' holds a list"),
     ],

@@ -1,6 +1,8 @@
 """CSV. PyArrow parses a run in which every line is a row; other runs are split record by record."""
 
 import codecs
+from collections.abc import Iterator
+from io import BytesIO
 from itertools import islice
 
 import numpy as np
@@ -142,7 +144,8 @@ def find_header(lines: Lines, source: str, layout: Layout, dialect: Dialect) -> 
     start = len(codecs.BOM_UTF8) if text.startswith(codecs.BOM_UTF8) else 0
     search = HeaderSearch(layout.names, source)
     quotings = [Quoting(mark) for mark in dialect.delimiter or _DELIMITERS]
-    readers = [_leading_records(quoting, text[start:]) for quoting in quotings]
+    head = b"".join(islice(BytesIO(text[start:]), MAX_TITLE_LINES))
+    readers = [_leading_records(quoting, head) for quoting in quotings]
     for records in zip(*readers, strict=False):
         found = []
         for quoting, (line, record, end) in zip(quotings, records, strict=True):
@@ -163,13 +166,11 @@ def find_header(lines: Lines, source: str, layout: Layout, dialect: Dialect) -> 
     return None
 
 
-def _leading_records(quoting: Quoting, text: bytes) -> list[tuple[int, bytes, int]]:
-    head = b"".join(line + b"\n" for line in text.split(b"\n", MAX_TITLE_LINES)[:-1])
-    records, end = [], 0
-    for line, record, _ in islice(quoting.records(head), MAX_TITLE_LINES):
+def _leading_records(quoting: Quoting, head: bytes) -> Iterator[tuple[int, bytes, int]]:
+    end = 0
+    for line, record, _ in quoting.records(head):
         end += len(record) + 1
-        records.append((line, record, end))
-    return records
+        yield line, record, end
 
 
 def _decode(cells: list[bytes]) -> list[str]:

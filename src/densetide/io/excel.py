@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,51 +14,67 @@ from densetide.core.errors import import_extra
 from densetide.io.arrays import from_numpy, from_texts, matches, whole
 from densetide.io.chunk import Chunk, locate
 from densetide.io.header import HeaderSearch
-from densetide.io.limits import MAX_TITLE_LINES, MAX_WORKBOOK_BYTES
+from densetide.io.limits import MAX_TITLE_LINES
 from densetide.io.numbers import spell_exactly
 from densetide.io.rows import Layout
 from densetide.io.tables import chunk_rows
+from densetide.io.workbook_size import check_size
+from densetide.runtime.interrupts import interruptibly
 
 
 def excel_chunks(file: Path | bytes, layout: Layout, source: str, sheet: str | None) -> Iterator[Chunk]:
     fastexcel = import_extra("fastexcel", "excel")
     try:
         with zipfile.ZipFile(file if isinstance(file, Path) else io.BytesIO(file)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                raise ValueError(
-                    f"{source}: unzips to more than {MAX_WORKBOOK_BYTES >> 30} GB; save it as CSV"
-                )
-        book = fastexcel.read_excel(file)
+            check_size(archive, source)
+        book = interruptibly(lambda: fastexcel.read_excel(file))
         sheet, text, header, positions = _find_sheet(book, layout, source, sheet)
         body = text.slice(header + 1)
         rows = np.flatnonzero(np.logical_or.reduce([matches(column, r"\S") for column in body.columns]))
-        columns = {}
-        for name, index in positions.items():
-            options: dict[str, Any] = {"skip_rows": header + 1, "use_columns": _only(index)}
-            try:
-                column = (
-                    _load(book, sheet, dtype_coercion="strict", **options)[0] if len(rows) else body[index]
-                )
-            except fastexcel.UnsupportedColumnTypeCombinationError:
-                column = body[index]
-                if name != layout.id:
-                    column = _mend_mixed(column, _load(book, sheet, dtypes="float", **options)[0])
-            columns[name] = whole(column)
+        columns = {name: body[index] for name, index in positions.items()}
+        if len(rows):
+            load = partial(_load, book, sheet, skip_rows=header + 1)
+            columns = _typed(
+                load, positions, columns, layout, fastexcel.UnsupportedColumnTypeCombinationError
+            )
     except (fastexcel.FastExcelError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         raise ValueError(f"{source}: cannot be read as .xlsx ({str(error).splitlines()[0]})") from None
     for start in range(0, len(rows), chunk_rows(layout)):
         part = rows[start : start + chunk_rows(layout)]
-        cells = {name: column.take(from_numpy(part)) for name, column in columns.items()}
+        cells = {name: whole(column).take(from_numpy(part)) for name, column in columns.items()}
         yield Chunk(cells, locate(f"{source}, sheet {sheet!r}", "row", part + header + 2))
 
 
-def _only(index: int) -> Callable[[Any], bool]:
-    """Picks a column by its place in the table, which need not start in column A."""
-    return lambda column: column.index == index
+def _typed(
+    load: Callable[..., pa.RecordBatch],
+    positions: dict[str, int],
+    texts: dict[str, pa.Array],
+    layout: Layout,
+    mixed: type[Exception],
+) -> dict[str, pa.Array]:
+    """Columns in their own types. Each load parses the whole sheet, so they go apart only if one is ``mixed``."""
+    places = sorted(set(positions.values()))
+
+    def is_wanted(column: Any) -> bool:
+        return column.index in places  # in the table, which need not start in column A
+
+    try:
+        table = load(use_columns=is_wanted, dtype_coercion="strict")
+        return {name: table[places.index(index)] for name, index in positions.items()}
+    except mixed:
+        if len(pairs := list(positions.items())) > 1:
+            first, second = dict(pairs[: len(pairs) // 2]), dict(pairs[len(pairs) // 2 :])
+            return _typed(load, first, texts, layout, mixed) | _typed(load, second, texts, layout, mixed)
+        (name,) = positions
+        if name == layout.id:
+            return {name: texts[name]}
+        return {name: _mend_mixed(texts[name], load(use_columns=is_wanted, dtypes="float")[0])}
 
 
 def _load(book: Any, sheet: str, **options: Any) -> pa.RecordBatch:
-    return book.load_sheet(sheet, header_row=None, schema_sample_rows=None, eager=True, **options)
+    return interruptibly(
+        lambda: book.load_sheet(sheet, header_row=None, schema_sample_rows=None, eager=True, **options)
+    )
 
 
 def _find_sheet(

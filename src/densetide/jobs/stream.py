@@ -22,7 +22,7 @@ from densetide.jobs.outputs import check_paths, write_report
 from densetide.jobs.sources import open_sink, open_source
 from densetide.jobs.stream_setup import StreamOptions, open_engine, scale_from_file, stream_facts
 from densetide.runtime.interrupts import catching
-from densetide.runtime.threads import announce
+from densetide.runtime.threads import OneBehind, announce
 from densetide.stream import persistence
 from densetide.stream.engine import Labelled
 
@@ -61,6 +61,7 @@ class _Follower:
     regrouper: Regrouper = field(default_factory=Regrouper)
     unrecorded: Events = field(default_factory=Events)
     sinks: dict[str, TableAppender] = field(default_factory=dict)
+    behind: OneBehind = field(default_factory=OneBehind)  # writes labels while the next rows are learned
 
     def __post_init__(self) -> None:
         job = self.job
@@ -131,6 +132,7 @@ class _Follower:
             if (path := getattr(self.job, name)) and name not in self.sinks:
                 resume = self.notes.get("outputs", {}).get(name)
                 self.sinks[name] = stack.enter_context(open_sink(path, schema, resume, self.job.kafka_config))
+                stack.callback(self.behind.finish)
 
     def _take(self, block: Block) -> None:
         piece, problems = screen(block, self.engine, self.notes.get("numbered", 0))
@@ -148,9 +150,10 @@ class _Follower:
         result = self.engine.learn_and_label(
             rows.coordinates, rows.weights, rows.times, scored=labels is not None
         )
-        if labels is not None:
-            labels.write(label_table(piece, result))
+        self.behind.finish()
         self._write_events(result, learned.numbers)
+        if labels is not None:
+            self.behind.do(lambda: labels.write(label_table(piece, result)), wait=not self.source.is_file)
         self._note_history(result)
         noise = int(np.count_nonzero(result.labels < 0))
         self.tally.update(learned=len(rows), unclustered=len(piece.rows) - len(rows), noise=noise)
@@ -191,6 +194,7 @@ class _Follower:
     def _save(self) -> None:
         """The outputs' lengths and the input's position are saved with the model, in one write."""
         self._catch_up()
+        self.behind.finish()
         marks = {name: sink.checkpoint() for name, sink in self.sinks.items()}
         if self.job.state:
             self.notes["outputs"] = self.notes.get("outputs", {}) | marks

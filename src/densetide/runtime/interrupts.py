@@ -1,9 +1,11 @@
-"""Hold back signals while state is half changed."""
+"""When Ctrl-C is heard: late while state is half changed, and at once during a library's long call."""
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import Any
 
 
 @contextmanager
@@ -28,3 +30,17 @@ def uninterrupted() -> Iterator[None]:
         yield
     if caught:
         signal.raise_signal(signal.SIGINT)
+
+
+def interruptibly(call: Callable[[], Any]) -> Any:
+    """Wait for a call that changes nothing. Ctrl-C leaves it behind, in a thread that ends with the process."""
+    outcome: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return outcome.result()

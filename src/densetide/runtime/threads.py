@@ -4,7 +4,7 @@ import numbers
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -64,6 +64,23 @@ def run(step: Callable[..., Any], total: int, *arguments: Any, threads: int = 1,
             job.claim(total, whole=True)  # after an interrupt, leave the others nothing to start
         for helper in helpers:
             helper.result()
+
+
+class OneBehind:
+    """Does one task at a time in another thread. Its error is raised by the next call."""
+
+    def __init__(self) -> None:
+        self._pool, self._task = ThreadPoolExecutor(1), list[Future[Any]]()
+
+    def do(self, task: Callable[[], Any], wait: bool = False) -> None:
+        self.finish()
+        self._task.append(self._pool.submit(task))
+        if wait:
+            self.finish()
+
+    def finish(self) -> None:
+        if self._task:
+            self._task.pop().result()
 
 
 @dataclass

@@ -12,9 +12,10 @@ from densetide.core.metrics import ball_of
 from densetide.dbscan.borders import Reach, nearest_cores, same_cluster_reach
 from densetide.dbscan.clustering import NOISE, cluster
 from densetide.dbscan.cores import UNWEIGHTED, Density, whole_weights
+from densetide.index.distance import Ball
 from densetide.index.packing import mark_rows, pack
 from densetide.index.tree import NONE, Tree
-from densetide.runtime.vectors import MAXIMUM, SQUARES, SUM
+from densetide.runtime.vectors import SQUARES, SUM
 from densetide.stream.leaders import Leaders, living
 
 # Centres lie farther apart than the rows that they stand for, so they link at a multiple of eps.
@@ -62,19 +63,17 @@ class Centres:
         tree = self.tree
         if not self.is_dense.any():
             mark_rows(tree := pack(self.points, threads), ~self.is_dense)
-        nearest = np.full(len(points), NONE)
-        for radius in (0.4, REACH, 4, np.inf):  # most rows are near a centre, and a small ball holds few
-            if len(far := np.flatnonzero(nearest == NONE)):
-                ball = ball_of(self.norm, radius * self.radius)
-                nearest[far] = nearest_cores(tree, Reach(ball, 0.0), points.take(far, axis=0), threads)
-            if radius == REACH:
-                labels = self.labels[nearest]
+        nearest = nearest_cores(tree, Reach(self._reach.ball, 0.0), points, threads)
+        labels = self.labels[nearest]
+        if len(far := np.flatnonzero(nearest == NONE)):
+            nearest[far] = nearest_cores(tree, Reach(Ball(self.norm, np.inf), 0.0), points[far], threads)
         return labels, 0.0 - self.lengths(points - self.points.take(nearest, axis=0))
 
     def lengths(self, offsets: np.ndarray) -> np.ndarray:
         """In units of the reach."""
-        order = {SQUARES: 2, SUM: 1, MAXIMUM: np.inf}[self.norm]
-        return np.linalg.norm(offsets, order, axis=1) / (REACH * self.radius)
+        if self.norm == SQUARES:
+            return np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) / (REACH * self.radius)
+        return np.linalg.norm(offsets, 1 if self.norm == SUM else np.inf, axis=1) / (REACH * self.radius)
 
 
 class Outcome(NamedTuple):
