@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.harness import Section
 from benchmarks.stream_data import MAIN, Stream, load
-from benchmarks.stream_peers import trial
+from benchmarks.stream_peers import search
 from densetide import LeaDenStream
 
 STREAMS = (
@@ -26,11 +26,7 @@ def sweep(stream: Stream, **options: str) -> str:
         stream = stream._replace(
             scale=float(np.quantile(np.sort(np.linalg.norm(sample[:, None] - sample, axis=2))[:, 5], 0.9))
         )
-    scores = [
-        result["ari"]
-        for setting in stream.grid
-        if (result := trial("densetide", stream, setting, 60, **options))
-    ]
+    scores = list(search("densetide", stream, 60, **options).values())
     return f"{max(scores):.2f} ({np.median(scores):.2f})"
 
 
@@ -53,7 +49,8 @@ def run(quick: bool) -> list[Section]:
                 row["No mini-micro leaders"] = sweep(stream)
             table.append(row | {"Mahalanobis": sweep(stream, metric="mahalanobis")})
     method = (
-        "The best ARI over the twelve settings, and in brackets the median, which shows how forgiving a variant is. "
-        "Each column differs from the default in one way; [algorithms.md](algorithms.md) explains them."
+        "The best ARI over the settings tried on the whole stream, and in brackets the median, which shows how "
+        "forgiving a variant is. Each column differs from the default in one way; "
+        "[algorithms.md](algorithms.md) explains them."
     )
     return [Section("Choices in the stream engine", method, table)]

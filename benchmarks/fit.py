@@ -13,7 +13,7 @@ PEER_SECONDS, PEER_GIGABYTES = 40, 8
 
 def measure(
     who: str, path: Path, eps: Any, min_samples: int, metric: str
-) -> tuple[float, float, np.ndarray, np.ndarray]:
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
     from benchmarks.workloads import as_euclidean
 
     def cluster(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,13 +39,18 @@ def measure(
 
     X = np.load(path)
     cluster(X[:2000])
+    before = peak_gigabytes()
     seconds, (labels, cores) = timed(lambda: cluster(X))
-    peak = peak_gigabytes()
+    peak = np.array([peak_gigabytes(), peak_gigabytes() - before])
     if seconds < 3:
         seconds = min(seconds, timed(lambda: cluster(X), 4 if seconds < 0.5 else 1)[0])
     is_core = np.zeros(len(X), bool)
     is_core[cores] = True
     return seconds, peak, labels, is_core
+
+
+def gigabytes(peak: np.ndarray) -> str:
+    return "{:.2f}; {:.2f}".format(*peak)
 
 
 def run(quick: bool) -> list[Section]:
@@ -64,7 +69,7 @@ def run(quick: bool) -> list[Section]:
                 "eps, min_samples": f"{settings[0]}, {settings[1]}",
                 "densetide": duration(seconds),
             }
-            peaks = {"Workload": name, "densetide": f"{peak:.2f} GB"}
+            peaks = {"Workload": name, "densetide": gigabytes(peak)}
             for peer, target in (("dbscan", 2), ("scikit-learn", 10 if X.shape[1] <= 34 else 2)):
                 if peer == "dbscan" and (
                     not 2 <= X.shape[1] <= 20 or settings[2] in ("manhattan", "chebyshev")
@@ -85,9 +90,10 @@ def run(quick: bool) -> list[Section]:
                     row[peer] = duration(result[0]) + (
                         "" if same_clusters(labels, is_core, *result[2:]) else ", differs"
                     )
-                    row[f"vs {peer}"], peaks[peer] = ratio(result[0] / seconds, target), f"{result[1]:.2f} GB"
+                    row[f"vs {peer}"], peaks[peer] = ratio(result[0] / seconds, target), gigabytes(result[1])
                     if peer == "dbscan":
-                        peaks["densetide / dbscan"] = ratio(peak / result[1], 0.5, at_most=True)
+                        whole, added = peak / np.maximum(result[1], 1e-3)
+                        peaks["densetide / dbscan"] = f"{ratio(whole, 0.5, at_most=True)}; {ratio(added)}"
             if len(X) >= 10**5 and len(times) < 9:
                 row["Gain from threads"] = ratio(
                     isolated(measure, "one thread", path, *settings)[0] / seconds, 1.6
@@ -105,7 +111,8 @@ def run(quick: bool) -> list[Section]:
         ),
         Section(
             "Memory",
-            "The peak resident size of the whole process after one `fit`, with its imports and the input. "
+            "In GB: the peak resident size of the whole process after one `fit`, with its imports and the input; "
+            "then how much of that the `fit` added. "
             "Targets: half of `dbscan`'s; KDD under 1 GB; 10M x 3 under 2.5 GB.",
             memory,
         ),

@@ -6,18 +6,16 @@ from benchmarks.stream_peers import OTHERS, trial, tune
 from benchmarks.streams import LIMIT, side_by_side
 
 
-def tuned_trial(peer: str, name: str, rows: int, settings: slice) -> dict | None:
+def tuned_trial(peer: str, name: str, rows: int, quick: bool) -> dict | None:
     stream = load(name, rows)
-    setting = tune(peer, stream, LIMIT if peer != "densetide" else 600, settings)
+    setting = tune(peer, stream, LIMIT if peer != "densetide" else 600, quick)
     return setting and trial(peer, stream, setting, 10 * LIMIT)
 
 
 def run(quick: bool) -> list[Section]:
-    rows, names, settings = (2000, MAIN[:1], slice(8, 9)) if quick else (20_000, MAIN, slice(None))
+    rows, names = (2000, MAIN[:1]) if quick else (20_000, MAIN)
     peers = ("densetide", *OTHERS)
-    found = {
-        (peer, name): isolated(tuned_trial, peer, name, rows, settings) for name in names for peer in peers
-    }
+    found = {(peer, name): isolated(tuned_trial, peer, name, rows, quick) for name in names for peer in peers}
     results = {pair: result for pair, result in found.items() if isinstance(result, dict)}  # a peer may crash
     method = (
         "As for the stream clusterers above. MOA is timed inside the JVM, after warming up; "

@@ -67,10 +67,9 @@ def bulk_dbscan(quick: bool) -> Section:
         "Figures 2 to 4 of Goyal et al., with eps 5 and min_samples 3. Cells give the intersection "
         "points, then region queries "
         "in bulk against one row at a time, where the batch overlaps the old rows least and most. "
-        "One rule counts both: each "
-        "lookup of a neighbourhood in the model's tree. Clustering the batch on its own costs one "
-        "more lookup for each new "
-        "row, in the batch's own small tree, and is not counted. Both ways gave the same clusters."
+        "One rule counts both: each lookup of a neighbourhood in the model's tree. Clustering the batch on "
+        "its own costs one more lookup for each new row, in the batch's own small tree, and is not counted. "
+        "Both ways gave the same clusters."
     )
     return Section("The bulk DBSCAN paper", method, table, figure)
 
@@ -88,7 +87,7 @@ def leaden_stream(quick: bool) -> Section:
     ):
         stream = load(name, 4000 if quick else 20_000)
         for at, (title, (peer, options)) in enumerate(entrants.items()):
-            setting = tune(peer, stream, LIMIT, slice(6, 7) if quick else slice(3, None, 2), **options)
+            setting = tune(peer, stream, LIMIT, quick, **options)
             result = setting and trial(peer, stream, setting, 10 * LIMIT, **options)
             if not result:
                 table.append({"Stream": name, "Clusterer": title, "Purity": "failed or too slow"})
@@ -115,7 +114,7 @@ def leaden_stream(quick: bool) -> Section:
         speed.set(title="microseconds a row", xscale="log", xlim=0.05)
     method = (
         "Amini and Wah compare purity and time with DenStream and CluStream in MOA. The method is that "
-        "of the stream tables above, with five of the twelve settings."
+        "of the stream tables above."
     )
     return Section("The LeaDen-Stream paper", method, table, figure)
 

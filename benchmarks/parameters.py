@@ -16,12 +16,21 @@ from densetide.datasets import blobs
 from densetide.evaluation import predict_then_learn
 
 SHAPES = {
-    "developed on": ("aggregation", "atom", "chameleon_t4_8k", "compound", "jain", "unbalance"),
-    "held out": ("chainlink", "chameleon_t7_10k", "d31", "hdbscan", "spiral", "worms_2"),
+    "developed on": (
+        "aggregation",
+        "atom",
+        "chameleon_t4_8k",
+        "compound",
+        "d31",
+        "jain",
+        "spiral",
+        "unbalance",
+    ),
+    "held out": ("chainlink", "chameleon_t7_10k", "hdbscan", "worms_2"),
 }
 STREAMS = {
-    "developed on": ("bench1_11k", "pendigits", "souza_4CR"),
-    "held out": ("covertype_first20k", "gas_sensor_drift_partial", "shuttle_binary", "souza_GEARS_2C_2D"),
+    "developed on": ("bench1_11k", "pendigits", "shuttle_binary", "souza_4CR"),
+    "held out": ("covertype_first20k", "gas_sensor_drift_partial", "souza_GEARS_2C_2D"),
 }
 STREAM_ROWS = 30_000
 MARGIN = 0.10
@@ -130,7 +139,8 @@ def run(quick: bool) -> list[Section]:
             "ARI over all rows, with noise as one more group. Rows are shuffled; the stream learns them all, "
             'then predicts them. "Tuned" is the best of up to 168 settings (80 for the stream). '
             f"The target is a mean within {MARGIN:.2f} of tuned, and above scikit-learn's HDBSCAN. "
-            'The constants were set on generated data and the sets marked "developed on".',
+            'The constants were set on generated data and the sets marked "developed on". The scores of '
+            "the others were seen during that work, so they are not a blind test.",
             tabulate(shapes, {"suggested": "DBSCAN, tuned", "stream, defaults": "stream, tuned"}),
         ),
         Section(

@@ -15,6 +15,8 @@ from densetide.datasets import drifting_gaussians, drifting_shapes
 RECENT = 1000  # rows scored at each checkpoint; also every clusterer's horizon or half-life
 MAIN = ("drifting shapes", "drifting Gaussians", "KDD, every fifth row")
 
+Setting = tuple[float, int]  # a radius, and which of a clusterer's four densities, from lenient to strict
+
 
 class Stream(NamedTuple):
     X: np.ndarray
@@ -23,18 +25,17 @@ class Stream(NamedTuple):
     scale: float  # a typical distance to the tenth neighbour
 
     @property
-    def grid(self) -> list[tuple[float, int]]:
-        """Twelve settings: six radii, each with a lenient and a strict density."""
-        return list(product(self.scale * np.array([0.45, 0.7, 1, 1.4, 2, 3]), (0, 1)))
+    def grid(self) -> list[Setting]:
+        """Where tuning starts: six radii, each with the two middle densities."""
+        return list(product(self.scale * np.array([0.45, 0.7, 1, 1.4, 2, 3]), (1, 2)))
 
     def excerpt(self) -> "Stream":
-        """What settings are tuned on, as some peers are slow: the start or, for KDD, the rows "
-        "before six checkpoints."""
+        """What settings are tuned on, as some peers are slow: the start, or what precedes six of KDD's checkpoints."""
         if self.X.shape[1] == 34:
             stops = [stop for stop in self.checkpoints if stop >= 2 * RECENT]
             rows = np.concatenate([np.arange(stop - 1500, stop) for stop in stops[:: -(-len(stops) // 6)]])
             return Stream(self.X[rows], self.truth[rows], list(range(1500, len(rows) + 1, 1500)), self.scale)
-        stops = [stop for stop in self.checkpoints if stop <= 6 * RECENT]
+        stops = [stop for stop in self.checkpoints if stop <= 4 * RECENT]
         return Stream(self.X[: stops[-1]], self.truth[: stops[-1]], stops, self.scale)
 
 
@@ -54,7 +55,7 @@ def load(name: str, rows: int) -> Stream:
         X, truth = (values[::5][: 5 * rows] for values in kdd())
     else:
         table = pd.read_csv(next(DATA.glob(f"{name}.*"))).drop(columns="batch", errors="ignore")
-        table = (table.sample(frac=1, random_state=0) if name.startswith("shapes") else table).head(rows // 5)
+        table = (table.sample(frac=1, random_state=0) if name.startswith("shapes") else table).head(rows)
         X, truth = table.drop(columns="label").to_numpy(float), table.label.to_numpy()
         X = unit_scaled(X) if X.shape[1] > 3 else X
     step = RECENT if name.startswith("KDD") else max(2 * RECENT, len(X) // 10)

@@ -17,10 +17,12 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from benchmarks.stream_data import RECENT, Stream
+from benchmarks.stream_data import RECENT, Setting, Stream
 from densetide import LeaDenStream
 from densetide.evaluation import score_labels
 
+MIN_WEIGHTS = (2, 4, 12, 30)
+STEPS = 10  # settings tried after the grid
 RIVER = ("river DenStream", "river DBSTREAM")
 OTHERS = (
     "MOA DenStream",
@@ -35,9 +37,11 @@ def river_model(name: str, radius: float, strict: int) -> Any:
     from river import cluster
 
     if name == "river DBSTREAM":
-        return cluster.DBSTREAM(radius, 1 / RECENT, 100, (0.05, 0.3)[strict], (1, 4)[strict])
+        return cluster.DBSTREAM(
+            radius, 1 / RECENT, 100, (0.02, 0.05, 0.3, 0.5)[strict], (0.5, 1, 4, 10)[strict]
+        )
     return cluster.DenStream(
-        100 / RECENT, 0.6, (2, 6)[strict], radius / 2, n_samples_init=200, stream_speed=100
+        100 / RECENT, 0.6, (1.7, 2, 6, 15)[strict], radius / 2, n_samples_init=200, stream_speed=100
     )
 
 
@@ -67,14 +71,14 @@ def _python_model(
 
         logger.remove()
         faiss.omp_set_num_threads(1)  # it searches one row at a time, so threads only slow it
-        model = DenStream(1 / RECENT, (3, 10)[strict], 0.5, radius / 2, 200)
+        model = DenStream(1 / RECENT, (2.2, 3, 10, 25)[strict], 0.5, radius / 2, 200)
         return stream.X, model.partial_fit, model.predict
     if name == "pysame Birch":
         from pysame import Birch
 
-        model = Birch(stream.X.shape[1], _classes(stream), radius, (20, 50)[strict])
+        model = Birch(stream.X.shape[1], _classes(stream), radius, (10, 20, 50, 100)[strict])
         return stream.X, model.partial_fit, model.predict
-    weights = (2, 4) if options.get("density") == "leader" else (4, 12)
+    weights = (1.2, 2, 4, 10) if options.get("density") == "leader" else MIN_WEIGHTS
     model = LeaDenStream(radius, weights[strict], RECENT, **options)
     return stream.X, model.learn, model.predict
 
@@ -91,7 +95,7 @@ def _classes(stream: Stream) -> int:
 
 
 def _run_python(
-    name: str, stream: Stream, setting: tuple[float, int], limit: float, options: dict
+    name: str, stream: Stream, setting: Setting, limit: float, options: dict
 ) -> tuple[float, list]:
     rows, learn, label = _python_model(name, stream, *setting, options)
     spent, labels, start, deadline = 0.0, [], 0, perf_counter() + limit
@@ -100,7 +104,7 @@ def _run_python(
             part, began = rows[at : min(at + step, stop)], perf_counter()
             learn(part)
             spent += perf_counter() - began
-            if perf_counter() > deadline:
+            if perf_counter() > deadline and name != "densetide":  # whose first call may compile
                 raise TimeoutError
         labels.append(np.asarray(label(rows[max(stop - RECENT, 0) : stop])))
         start = stop
@@ -121,15 +125,16 @@ def _class_path() -> str:
     return f"{jar}{os.pathsep}{folder}"
 
 
-def _run_moa(name: str, stream: Stream, setting: tuple[float, int], limit: float) -> tuple[float, list]:
+def _run_moa(name: str, stream: Stream, setting: Setting, limit: float) -> tuple[float, list]:
     """MOA's DenStream and D-Stream have fixed ranges or cells, so the rows are scaled to suit the radius."""
     (radius, strict), classes, size = setting, _classes(stream), setting[0] / stream.scale
     kernels = max(classes + 1, int(60 / size))
     options = {
-        "MOA DenStream": f"denstream.WithDBSCAN -h {RECENT} -e 0.02 -b 0.4 -m {(3, 8)[strict]} -i 200 -l 0.1",
-        "MOA CluStream": f"clustream.WithKmeans -h {RECENT} -m {kernels} -t {2 + strict} -k {classes}",
-        "MOA D-Stream": f"dstream.Dstream -d 0.999 -m {(1.5, 3)[strict]}",
-        "MOA ClusTree": f"clustree.ClusTree -h {RECENT} -H {max(2, round(6 - 1.5 * size))}" + " -B" * strict,
+        "MOA DenStream": f"denstream.WithDBSCAN -h {RECENT} -e 0.02 -b 0.4 -m {(2.6, 3, 8, 20)[strict]} -i 200 -l 0.1",
+        "MOA CluStream": f"clustream.WithKmeans -h {RECENT} -m {kernels} -t {1 + strict} -k {classes}",
+        "MOA D-Stream": f"dstream.Dstream -d 0.999 -m {(1.2, 1.5, 3, 6)[strict]}",
+        "MOA ClusTree": f"clustree.ClusTree -h {RECENT} -H {max(2, round(6 - 1.5 * size))}"
+        + " -B" * (strict > 1),
     }[name]
     X = (stream.X - stream.X.min(axis=0)) / radius * (0.04 if name == "MOA DenStream" else 1)
     with tempfile.NamedTemporaryFile() as file:
@@ -158,7 +163,7 @@ def _run_moa(name: str, stream: Stream, setting: tuple[float, int], limit: float
 
 
 def trial(
-    name: str, stream: Stream, setting: tuple[float, int], limit: float, **options: Any
+    name: str, stream: Stream, setting: Setting, limit: float, **options: Any
 ) -> dict[str, float] | None:
     """Mean scores over the checkpoints and rows learned a second, or None if it failed or ran out of time."""
     try:
@@ -180,15 +185,36 @@ def trial(
     }
 
 
-def tune(
-    name: str, stream: Stream, limit: float, settings: slice = slice(None), **options: Any
-) -> tuple[float, int] | None:
-    """The setting with the best ARI. Smaller radii cost more, so the search stops at one that fails."""
-    best, best_ari = None, -np.inf
-    for setting in reversed(stream.grid[settings]):
-        result = trial(name, stream.excerpt(), setting, limit, **options)
-        if result is None and best is not None and setting[1] == 0:
+def search(
+    name: str, stream: Stream, limit: float, quick: bool = False, **options: Any
+) -> dict[Setting, float]:
+    """The ARI of each setting that ran: the grid, then steps from the best so far."""
+    scores: dict[Setting, float | None] = {}
+
+    def attempt(setting: Setting) -> bool:
+        result = trial(name, stream, setting, limit, **options)
+        scores[setting] = result and result["ari"]
+        return result is not None
+
+    def ran() -> dict[Setting, float]:
+        return {setting: ari for setting, ari in scores.items() if ari is not None}
+
+    for setting in stream.grid[8:9] if quick else reversed(stream.grid):
+        if not attempt(setting) and ran() and setting[1] == 1:  # smaller radii only cost more
             break
-        if result and result["ari"] > best_ari:
-            best, best_ari = setting, result["ari"]
-    return best
+    for _ in range(0 if quick else STEPS):
+        nearby = (
+            (radius * factor, strict + step)
+            for radius, strict in sorted(ran(), key=scores.get, reverse=True)
+            for factor, step in ((1.15, 0), (1 / 1.15, 0), (1 / 1.15, -1), (1.15, 1), (1, -1), (1, 1))
+            if 0 <= strict + step < 4
+        )
+        untried = (new for new in nearby if not any(np.allclose(new, old, 0.04, 0) for old in scores))
+        if setting := next(untried, None):
+            attempt(setting)
+    return ran()
+
+
+def tune(name: str, stream: Stream, limit: float, quick: bool, **options: Any) -> Setting | None:
+    scores = search(name, stream.excerpt(), limit, quick, **options)
+    return max(scores, key=scores.get, default=None)

@@ -12,20 +12,20 @@ import numpy as np
 
 import densetide.river
 from benchmarks.harness import Section, duration, isolated, peak_gigabytes, ratio, timed
-from benchmarks.stream_data import MAIN, RECENT, file_names, load
-from benchmarks.stream_peers import RIVER, river_model, trial, tune
+from benchmarks.stream_data import MAIN, RECENT, Setting, file_names, load
+from benchmarks.stream_peers import MIN_WEIGHTS, RIVER, STEPS, river_model, trial, tune
 from densetide import LeaDenStream
 from densetide.datasets import drifting_shapes
 
 LIMIT = 7  # seconds for one setting
 
 
-def _tune(peer: str, name: str, rows: int, settings: slice) -> tuple[float, int] | None:
+def _tune(peer: str, name: str, rows: int, quick: bool) -> Setting | None:
     warnings.simplefilter("ignore")
-    return tune(peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 5, settings)
+    return tune(peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 5, quick)
 
 
-def _time(peer: str, name: str, rows: int, setting: tuple[float, int]) -> dict | None:
+def _time(peer: str, name: str, rows: int, setting: Setting) -> dict | None:
     runs = [trial(peer, load(name, rows), setting, 8 * LIMIT) for _ in range(1 if peer in RIVER else 5)]
     return max(runs, key=lambda run: run["rate"]) | {"setting": setting} if all(runs) else None
 
@@ -39,10 +39,10 @@ def _guarded(step: Callable, peer: str, *arguments: object) -> object:
         return next((result for result in tries if not isinstance(result, str)), None)
 
 
-def contest(pairs: list[tuple[str, str]], rows: int, settings: slice) -> dict:
+def contest(pairs: list[tuple[str, str]], rows: int, quick: bool) -> dict:
     """Tune side by side, then time each best setting with nothing else running."""
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        futures = {pair: pool.submit(_guarded, _tune, *pair, rows, settings) for pair in pairs}
+        futures = {pair: pool.submit(_guarded, _tune, *pair, rows, quick) for pair in pairs}
     results = {
         pair: future.result() and _guarded(_time, *pair, rows, future.result())
         for pair, future in futures.items()
@@ -85,28 +85,22 @@ def row_by_row(model: object, rows: list[dict], predicting: bool) -> float:
 def small_calls(results: dict, name: str, count: int) -> dict:
     X, (radius, strict) = load(name, count).X, results["densetide", name]["setting"]
     rows, settings = (
-        [dict(enumerate(row)) for row in X[: count // 10].tolist()],
-        (radius, (4, 12)[strict], RECENT),
+        [dict(enumerate(row)) for row in X[: count // 2].tolist()],
+        (radius, MIN_WEIGHTS[strict], RECENT),
     )
     models = (
         densetide.river.LeaDenStream(*settings),
         river_model(RIVER[1], *results[RIVER[1], name]["setting"]),
     )
-    cut = len(rows) * 9 // 10
-    models[0].learn_one(rows[0])
-    models[0].predict_one(rows[0])
-    learning, both = (
-        [row_by_row(model, part, predicting) for model in models]
-        for part, predicting in ((rows[:cut], False), (rows[cut:], True))
-    )
-    model = LeaDenStream(*settings).partial_fit(X[:RECENT])
-    batches = timed(lambda: [model.partial_fit(X[at : at + 1000]) for at in range(0, len(X), 1000)], 3)[
-        0
-    ] / len(X)
+    row_by_row(densetide.river.LeaDenStream(*settings), rows[:100], True)
+    learning = [row_by_row(model, rows[: len(rows) // 2], False) for model in models]
+    both = [row_by_row(model, rows[len(rows) // 2 :], True) for model in models]
+    model, batches = LeaDenStream(*settings).partial_fit(X[:RECENT]), np.split(X, range(1000, len(X), 1000))
+    in_batches = timed(lambda: [model.partial_fit(batch) for batch in batches], 3)[0] / len(X)
     cells = {
         "`learn_one`": (*learning, 2),
         "`predict_one` and `learn_one`": (*both, 2),
-        "`partial_fit` of 1,000": (batches, both[1], 100),
+        "`partial_fit` of 1,000": (in_batches, both[1], 100),
     }
     return {"Stream": name} | {
         title: f"{duration(ours)} against {duration(theirs)}: {ratio(theirs / ours, target)}"
@@ -149,24 +143,22 @@ def run(quick: bool) -> list[Section]:
     pairs = [(peer, name) for name in main for peer in everyone] + [
         (peer, name) for name in files for peer in usual
     ]
-    results, sizes = (
-        contest(pairs, rows, slice(6, 7) if quick else slice(None)),
-        (10, 20_000) if quick else (100, 10**6),
-    )
+    results, sizes = contest(pairs, rows, quick), (10, 20_000) if quick else (100, 10**6)
     return [
         Section(
             "Stream clusterers",
-            "Each cell is rows learned a second; then ARI, purity and the number of clusters on the last 1,000 "
-            f"rows, averaged over checkpoints, true noise left out. Generated streams have {rows:,} rows; KDD is "
-            "min-max scaled and scored where no class exceeds 90%. Every clusterer has a memory of about 1,000 rows, "
-            "and is tuned over the same twelve settings (six radii, two densities) on an excerpt of at most 9,000 "
-            f"rows, with {LIMIT} s for each. Birch is told the number of classes. Targets: within 0.01 of the best "
-            "ARI, and on KDD 0.80 with purity 0.95; 2x the fastest peer; 30x DBSTREAM.",
+            "Each cell is rows learned a second; then ARI, purity and the number of clusters on the last "
+            f"1,000 rows, averaged over checkpoints, true noise left out. Generated streams have {rows:,} rows; "
+            "KDD is min-max scaled and scored where no class exceeds 90%. Every clusterer has a memory of about "
+            "1,000 rows, and the same tuning on an excerpt of 4,000 rows (KDD: 7,500): six radii by two "
+            f"densities, then {STEPS} steps from the best, with {LIMIT} s for each. Birch is told the number of "
+            "classes. Targets: within 0.01 of the best ARI, and on KDD 0.80 with purity 0.95; 2x the fastest "
+            "peer; 30x DBSTREAM.",
             side_by_side(results, main, everyone),
         ),
         Section(
             "Stream clusterers on public data",
-            f"The same, on at most {rows // 5:,} rows of each file, with a fifth of the time for each setting. "
+            f"The same, on at most {rows:,} rows of each file, with a fifth of the time for each setting. "
             "The shapes are shuffled, and wide files min-max scaled.",
             side_by_side(results, tuple(files), usual),
         ),

@@ -82,8 +82,23 @@ def _cut_run(points: np.ndarray, order: Ordering, start: int, stop: int) -> None
         if ends[order.cells[start]] < count:
             _sort_by_cell(order, start, stop, ends, bits, depth)
             return
+        if _are_equal(points, order.rows, start, stop):
+            break
     for piece in range(1, (count + LEAF - 1) // LEAF):  # equal rows: any cut is as good
         order.depths[start + piece * LEAF] = depth + 32 - first_lane(piece)
+
+
+@helper
+def _are_equal(points: np.ndarray, rows: np.ndarray, start: int, stop: int) -> bool:
+    """One pass row by row, where ``_assign_cells`` would make one for each column."""
+    first, differences = points[rows[start]], 0
+    for at in range(start + 1, stop):
+        point = points[rows[at]]
+        for axis in range(len(first)):
+            differences += point[axis] != first[axis]
+        if differences:
+            return False
+    return True
 
 
 @helper
