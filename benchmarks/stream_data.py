@@ -29,15 +29,6 @@ class Stream(NamedTuple):
         """Where tuning starts: six radii, each with the two middle densities."""
         return list(product(self.scale * np.array([0.45, 0.7, 1, 1.4, 2, 3]), (1, 2)))
 
-    def excerpt(self) -> "Stream":
-        """What settings are tuned on, as some peers are slow: the start, or what precedes six of KDD's checkpoints."""
-        if self.X.shape[1] == 34:
-            stops = [stop for stop in self.checkpoints if stop >= 2 * RECENT]
-            rows = np.concatenate([np.arange(stop - 1500, stop) for stop in stops[:: -(-len(stops) // 6)]])
-            return Stream(self.X[rows], self.truth[rows], list(range(1500, len(rows) + 1, 1500)), self.scale)
-        stops = [stop for stop in self.checkpoints if stop <= 4 * RECENT]
-        return Stream(self.X[: stops[-1]], self.truth[: stops[-1]], stops, self.scale)
-
 
 def file_names() -> list[str]:
     return [

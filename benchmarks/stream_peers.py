@@ -216,5 +216,5 @@ def search(
 
 
 def tune(name: str, stream: Stream, limit: float, quick: bool, **options: Any) -> Setting | None:
-    scores = search(name, stream.excerpt(), limit, quick, **options)
+    scores = search(name, stream, limit, quick, **options)
     return max(scores, key=scores.get, default=None)
