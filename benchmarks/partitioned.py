@@ -100,9 +100,12 @@ def large_table(rows: int, folder: Path, quick: bool) -> list[Section]:
             refresh(folder / "small", *SETTINGS, "--partitions", 8, "--state", folder / "warm", *dask[2:])
             refresh(log, "--op", "op", "--state", folder / "warm", *dask[2:])
         steps["first load"] = refresh(folder / "rows", *SETTINGS, "--partitions", 4, *dask)
-        for name in ("local", "scattered"):
-            country.change(name == "local", log)
-            steps[f"{name} 0.1% change"] = refresh(log, "--op", "op", *dask)
+        for name, repeats in (("local", 1 if quick else 3), ("scattered", 1)):
+            runs = []
+            for _ in range(repeats):
+                country.change(name == "local", log)
+                runs.append(refresh(log, "--op", "op", *dask))
+            steps[f"{name} 0.1% change"] = sorted(runs, key=lambda run: run[0])[repeats // 2]
         steps["no change, writing all labels"] = refresh(log, *dask, "--labels", folder / "labels")
         country.check(folder / "labels")
         assert set(client.nthreads()) == started, "a worker was restarted"
@@ -127,7 +130,8 @@ def large_table(rows: int, folder: Path, quick: bool) -> list[Section]:
         f"{rows:,} 2-D rows in random order, in {first['clusters']:,} clusters, on a running cluster of "
         f"{WORKERS} one-thread workers capped at 2 GB each. Each time is a whole `densetide refresh` "
         "process, start-up included. A change is a third each of inserts, corrections and deletes. "
-        f"The local target is 10x. The largest worker memory seen was {peak / 1e9:.2f} GB, halos added "
+        "The local time is the median of three changes, and its target is 10x. "
+        f"The largest worker memory seen was {peak / 1e9:.2f} GB, halos added "
         f"{first['halo_rows'] / rows:.1%} to the rows, and the state takes {stored / 1e9:.2f} GB. "
         "The final labels of the district that changed are checked against one machine."
     )
@@ -149,9 +153,9 @@ def estimate(rows: int, times: dict[str, float], stored: int) -> Section:
         f"**An estimate, not a measurement**: the times above, multiplied by {factor:,.0f}. It assumes "
         "the same density, and storage that gives each worker the speed of this machine's disk and page "
         "cache. It leaves out the network, and the client's serial work, which grows with the number of "
-        "clusters and with the square "
-        f"of the number of partitions. The state would take about {stored * factor / 1e9:,.0f} GB in "
-        f"{2 * BILLION // PARTITION_ROWS:,} partitions; a worker's memory stays as it is."
+        "clusters and with the square of the number of partitions. The state would take about "
+        f"{stored * factor / 1e9:,.0f} GB in {2 * BILLION // PARTITION_ROWS:,} partitions; a worker's memory "
+        "stays as it is."
     )
     return Section("Dask: a billion rows (estimate)", method, table)
 

@@ -81,9 +81,9 @@ def test_harmful_outputs_are_refused(tmp_path, monkeypatch):
 KILLED = """
 import json, os, sys, pyarrow as pa
 from densetide.io import TableAppender
-from densetide.io.arrays import from_numpy
+from densetide.core.table import to_arrow_array
 import numpy as np
-table = pa.Table.from_arrays([from_numpy(np.arange(3))], ["id"])
+table = pa.Table.from_arrays([to_arrow_array(np.arange(3))], ["id"])
 out = TableAppender(sys.argv[1], table.schema)
 out.write(table[:2])
 print(json.dumps(out.checkpoint()), flush=True)

@@ -18,7 +18,7 @@ from densetide.distributed.records import Records, group
 from densetide.exact.batch import Batch
 from densetide.io import Dialect, Layout, rows_from_arrow
 from densetide.io.header import fold, require_columns
-from densetide.jobs.table import naming_lines as naming_lines
+from densetide.jobs.table import naming_lines
 
 SUFFIXES = (".parquet", ".parq", ".pq", "")
 _PIECE_ROWS = 1 << 20

@@ -14,7 +14,7 @@ from densetide.distributed.partition import Ground, least_by, owned_rows, standi
 from densetide.distributed.records import Records, group, join
 from densetide.distributed.tiling import Tiling
 from densetide.exact.ledger import GONE
-from densetide.exact.persistence import from_state
+from densetide.exact.persistence import read_facts
 from densetide.jobs.requests import NO_IDS
 
 
@@ -78,7 +78,7 @@ class Passage(NamedTuple):
     def _past(self) -> Records | None:
         if not self.source.engine:
             return None
-        rows = standings(from_state(self.folder.load(self.source.engine)))
+        rows = standings(read_facts(self.folder.load(self.source.engine))[1])
         return rows.plus(before=self.source.label(rows["fragment"]), was_core=rows["is_core"])
 
 

@@ -17,8 +17,9 @@ from densetide.distributed.manifest import Partition
 from densetide.distributed.records import Records, group, join
 from densetide.distributed.tiling import Sample, Tiling, halo_width
 from densetide.exact.engine import ExactEngine
-from densetide.exact.persistence import from_state, to_state
+from densetide.exact.persistence import from_state, read_facts, to_state
 from densetide.exact.settings import Settings
+from densetide.exact.store import Snapshot
 
 
 @dataclass(frozen=True)
@@ -52,19 +53,16 @@ def route(ground: Ground, files: list[Ref]) -> Bundle | None:
     )
 
 
-def standings(engine: ExactEngine) -> Records:
-    """Every row that an engine holds, with its ``fragment`` (-1 for noise) and ``is_core``."""
-    with engine.reading() as store:
-        rows, clustering, _, _ = store.snapshot()
+def standings(snapshot: Snapshot) -> Records:
+    """Every row that a partition holds, with its ``fragment`` (-1 for noise) and ``is_core``."""
+    rows, clustering, _, _ = snapshot
     return Records.of_batch(rows).plus(fragment=clustering.labels, is_core=clustering.is_core)
 
 
 def owned_rows(folder: Folder, tiling: Tiling, number: int, file: Ref) -> tuple[Records, Settings]:
-    engine = from_state(folder.load(file))
-    rows = standings(engine)
-    return rows.take(
-        tiling.holds(number, engine.settings.space.project(rows["coordinates"]))
-    ), engine.settings
+    settings, snapshot = read_facts(folder.load(file))
+    owned = tiling.holds(number, settings.space.project(snapshot.rows.coordinates))
+    return standings(snapshot).take(owned), settings
 
 
 def sample_partition(folder: Folder, tiling: Tiling, number: int, partition: Partition) -> Sample:
@@ -80,24 +78,25 @@ def apply(
     folder, departures = ground.run.folder, None
     added = folder.read(*adding) if adding else ground.nothing
     removed = folder.read(*removing) if removing else ground.nothing
-    engine = from_state(folder.load(source.engine)) if source.engine else ExactEngine(ground.settings)
+    state = folder.load(source.engine) if source.engine else to_state(ExactEngine(ground.settings))
+    held = standings(read_facts(state)[1])
     if len(removed):
-        departures = _send_departures(ground, number, source, standings(engine).among(removed.ids), removed)
+        departures = _send_departures(ground, number, source, held.among(removed.ids), removed)
     if is_split and source.engine:
-        held = standings(engine).without(removed.ids)
+        held = held.without(removed.ids)
         held = held.take(ground.tiling.holds(number, ground.points(held), halo_width(ground.settings)))
-        engine, added, removed = (
-            ExactEngine(ground.settings),
-            join([ground.nothing, held, added]),
-            ground.nothing,
-        )
+        engine = ExactEngine(ground.settings)
+        added, removed = join([ground.nothing, held, added]), ground.nothing
+    else:
+        engine = from_state(state)
     engine.update(
         added["coordinates"], added.ids, removed.without(added.ids).ids, added.columns.get("weights")
     )
     if not len(engine):
         return Applied(Partition(), departures, None)
-    rows = standings(engine)
-    partition = _summarise(ground, number, rows)._replace(engine=ground.run.save("engine", to_state(engine)))
+    state = to_state(engine)
+    rows = standings(read_facts(state)[1])
+    partition = _summarise(ground, number, rows)._replace(engine=ground.run.save("engine", state))
     if source.engine:
         return Applied(partition, departures, None)
     cores = np.flatnonzero(rows["is_core"])

@@ -25,8 +25,7 @@ from densetide.jobs.advice import shape_advice
 from densetide.jobs.options import RowOptions
 from densetide.jobs.requests import NO_IDS
 from densetide.jobs.summary import refresh_facts
-from densetide.jobs.table import ClusteredTable, ModelOptions
-from densetide.jobs.table import refuse_purge as refuse_purge
+from densetide.jobs.table import ClusteredTable, ModelOptions, refuse_purge
 
 MAX_PARTITIONS = 10_000
 

@@ -21,7 +21,7 @@ from densetide.exact.changes import Counts
 from densetide.exact.planning import without_repeats
 from densetide.io import Rows
 from densetide.jobs.requests import NO_IDS, sort_out
-from densetide.jobs.table import naming_lines as naming_lines
+from densetide.jobs.table import naming_lines
 
 
 @dataclass(frozen=True)

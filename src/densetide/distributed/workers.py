@@ -14,6 +14,11 @@ from densetide.runtime.threads import announce, count_threads
 Result = TypeVar("Result")
 
 _LOOPBACK = "127.0.0.1"
+# Dask has glibc hand back all freed memory at once, and each task would then fault its arrays in anew.
+_KEEP_FREED_MEMORY = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
+}
 
 
 @dataclass
@@ -54,15 +59,16 @@ class Workers:
 def local_cluster(workers: int | None = None, **options: Any) -> Any:
     """One process a core, which nothing outside this machine can reach."""
     unlisted = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}  # Dask serves HTTP even so
-    return import_extra("distributed", "dask").LocalCluster(
-        n_workers=workers or count_threads(-1),
-        threads_per_worker=1,
-        host=_LOOPBACK,
-        dashboard_address=None,
-        scheduler_kwargs=unlisted,
-        silence_logs=logging.CRITICAL,
-        **options,
-    )
+    with import_extra("dask.config", "dask").set(_KEEP_FREED_MEMORY):
+        return import_extra("distributed", "dask").LocalCluster(
+            n_workers=workers or count_threads(-1),
+            threads_per_worker=1,
+            host=_LOOPBACK,
+            dashboard_address=None,
+            scheduler_kwargs=unlisted,
+            silence_logs=logging.CRITICAL,
+            **options,
+        )
 
 
 @contextmanager

@@ -46,21 +46,24 @@ def to_state(engine: ExactEngine) -> State:
 
 def from_state(state: State, threads: int = 1) -> ExactEngine:
     with sound_state(state, ENGINE):
-        given, arrays = state.facts["settings"], state.arrays
-        space = Space.from_arrays(given["metric"], arrays)
-        engine = ExactEngine(
-            Settings(given["eps"], given["min_samples"], space, given["window"]),
-            threads,
-            state.facts["columns"],
-        )
+        settings, snapshot = read_facts(state)
+        engine = ExactEngine(settings, threads, state.facts["columns"])
         counters = Counters(**state.facts["counters"])
         require_counts(counters.batches, counters.next_cluster, counters.next_row >> 4, state.facts["scans"])
         require(counters.clock in (None, *get_args(Clock)) and math.isfinite(counters.latest), "the counters")
-        store = Store.restore(engine.settings, _read_snapshot(state, engine.settings), threads)
-        engine.version = Version(store, counters, Events.from_arrays(arrays))
+        store = Store.restore(settings, snapshot, threads)
+        engine.version = Version(store, counters, Events.from_arrays(state.arrays))
         require(len(engine.columns or ()) in (0, engine.width) or not engine.width, "the columns")
         engine.notes = Notes.of(state)
         return engine
+
+
+def read_facts(state: State) -> tuple[Settings, Snapshot]:
+    """The settings, rows and clusters, without the work of making an engine of them."""
+    given = state.facts["settings"]
+    space = Space.from_arrays(given["metric"], state.arrays)
+    settings = Settings(given["eps"], given["min_samples"], space, given["window"])
+    return settings, _read_snapshot(state, settings)
 
 
 def _read_snapshot(state: State, settings: Settings) -> Snapshot:

@@ -38,11 +38,6 @@ def to_numpy(array: pa.Array, dtype: Any, null: Any = 0) -> np.ndarray:
     return np.where(flags(array.is_null()), null, values) if array.null_count else values
 
 
-def from_numpy(values: np.ndarray) -> pa.Array:
-    buffer = pa.py_buffer(np.ascontiguousarray(values))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
-
-
 def from_bytes(cells: Sequence[bytes]) -> pa.Array:
     offsets = np.zeros(len(cells) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, cells), np.int64, len(cells)), out=offsets[1:])

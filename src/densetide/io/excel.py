@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from densetide.core.errors import import_extra
-from densetide.io.arrays import from_numpy, from_texts, matches, whole
+from densetide.core.table import to_arrow_array
+from densetide.io.arrays import from_texts, matches, whole
 from densetide.io.chunk import Chunk, locate
 from densetide.io.header import HeaderSearch
 from densetide.io.limits import MAX_TITLE_LINES
@@ -41,7 +42,7 @@ def excel_chunks(file: Path | bytes, layout: Layout, source: str, sheet: str | N
         raise ValueError(f"{source}: cannot be read as .xlsx ({str(error).splitlines()[0]})") from None
     for start in range(0, len(rows), chunk_rows(layout)):
         part = rows[start : start + chunk_rows(layout)]
-        cells = {name: whole(column).take(from_numpy(part)) for name, column in columns.items()}
+        cells = {name: whole(column).take(to_arrow_array(part)) for name, column in columns.items()}
         yield Chunk(cells, locate(f"{source}, sheet {sheet!r}", "row", part + header + 2))
 
 

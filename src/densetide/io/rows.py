@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from densetide.io.arrays import allocate, from_numpy
+from densetide.core.table import to_arrow_array
+from densetide.io.arrays import allocate
 
 Ids: TypeAlias = np.ndarray | pa.LargeStringArray
 Where = Callable[[int], str]
@@ -91,7 +92,7 @@ class Rows:
 
         def pick(values: Any) -> Any:
             if isinstance(values, pa.Array):
-                return values.take(from_numpy(picked))
+                return values.take(to_arrow_array(picked))
             return None if values is None else values[indices if isinstance(indices, slice) else picked]
 
         fields = (self.coordinates, self.ids, self.weights, self.times, self.ops)
@@ -132,7 +133,7 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
 def _join_ids(parts: list[Ids]) -> Ids:
     if all(isinstance(part, np.ndarray) for part in parts):
         return _concatenate(parts)
-    arrays = [from_numpy(part) if isinstance(part, np.ndarray) else part for part in parts]
+    arrays = [to_arrow_array(part) if isinstance(part, np.ndarray) else part for part in parts]
     return pa.concat_arrays([array.cast(pa.large_string()) for array in arrays])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from densetide.core.state import State, read_state, write_state
-from densetide.io.arrays import from_numpy
+from densetide.core.table import to_arrow_array
 from densetide.warehouse.database import Database
 from densetide.warehouse.names import Relation
 
@@ -42,6 +42,6 @@ class StateTable:
         ends = np.append(np.arange(0, len(content), PART_BYTES), len(content))
         count = len(ends) - 1
         data = pa.Array.from_buffers(pa.large_binary(), count, [None, *map(pa.py_buffer, (ends, content))])
-        parts = pa.Table.from_arrays([from_numpy(np.arange(count)), data], ["part", "data"])
+        parts = pa.Table.from_arrays([to_arrow_array(np.arange(count)), data], ["part", "data"])
         for first in range(0, count, _PARTS_AT_ONCE):
             database.append(self._relation, parts.slice(first, _PARTS_AT_ONCE))
