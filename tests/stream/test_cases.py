@@ -31,6 +31,16 @@ def test_a_long_noisy_line_is_one_cluster(random, density):
     assert LeaDenStream(1, 5, density=density).fit(X).n_clusters_ == 1
 
 
+@pytest.mark.parametrize(("columns", "inside", "outside"), [(2, 1.49, 1.51), (400, 1.16, 1.17)])
+def test_a_cluster_reaches_less_far_with_many_columns(columns, inside, outside):
+    model, asked = (
+        LeaDenStream(1, 3).fit(np.zeros((5, columns))),
+        np.outer([inside, outside], np.eye(columns)[0]),
+    )
+    assert model.predict(asked).tolist() == [0, -1]
+    assert (model.score_samples(asked) < -1).tolist() == [False, True]
+
+
 def test_concentric_rings_are_told_apart(random):
     places = np.exp(2j * np.pi * random.random(8000)) * (
         random.choice([2, 5], 8000) + random.normal(0, 0.1, 8000)

@@ -66,9 +66,10 @@ def test_the_kernels_keep_the_same_leaders_as_the_paper(seed, columns, metric, m
         link = 1.3 * {"neighborhood": 1.1, "leader": 1.5}[density]
         assert reference.same_partition(dense.cluster, reference.dbscan(dense.centre, link, 1, metric)[0])
         lengths = reference.distances(X, dense.centre, metric)
-        expected = np.where(lengths.min(axis=1) <= 1.5 * 1.3, dense.cluster[lengths.argmin(axis=1)], -1)
+        reach = 1.3 * (1.5 if columns <= 4 else np.sqrt(1.25 + 2 / np.sqrt(columns)))
+        expected = np.where(lengths.min(axis=1) <= reach, dense.cluster[lengths.argmin(axis=1)], -1)
         assert np.array_equal(model.predict(X), expected)
-        np.testing.assert_allclose(model.score_samples(X), -lengths.min(axis=1) / 1.5 / 1.3, atol=1e-9)
+        np.testing.assert_allclose(model.score_samples(X), -lengths.min(axis=1) / reach, atol=1e-9)
 
 
 @settings(max_examples=40)

@@ -47,6 +47,19 @@ def test_many_columns():
     assert agreement(*groups(400, 100)) > 0.95
 
 
+@pytest.mark.parametrize("columns", [12, 100])
+def test_many_columns_of_noise_are_one_cluster(columns):
+    assert clustered(np.random.default_rng(0).random((800, columns))).n_clusters_ == 1
+
+
+def test_loose_topics_among_scattered_embeddings():
+    random, topic = np.random.default_rng(0), np.arange(900) % 30
+    closeness = random.uniform(0, 1, (900, 1)) * np.linspace(0.5, 1.1, 30)[topic, None]
+    X = closeness * random.normal(size=(30, 48))[topic] + random.normal(size=(900, 48))
+    labels = clustered(X, "cosine").labels_
+    assert labels.max() >= 8 and np.bincount(labels[labels >= 0]).max() < 300
+
+
 def test_far_outliers_do_not_make_one_giant_cluster():
     X, truth = groups()
     X[:6] = 1e7 * np.random.default_rng(0).normal(size=(6, 2))

@@ -10,7 +10,7 @@ import typer
 from densetide.cli.demo import demo
 from densetide.cli.info import info
 from densetide.cli.merge import merge
-from densetide.cli.output import say
+from densetide.cli.output import note
 from densetide.cli.refresh import refresh
 from densetide.cli.report import report
 from densetide.cli.stream import stream
@@ -45,7 +45,7 @@ def _options(
 def main() -> None:
     """Run a command. Whatever a user can cause ends in one message and a non-zero exit."""
     gc.set_threshold(300_000)  # imports make many objects and no garbage
-    warnings.showwarning = lambda message, *_, **__: say(f"Note: {message}")
+    warnings.showwarning = note
     try:
         app(prog_name="densetide")
     except BrokenPipeError:  # the reader, such as ``head``, has had enough

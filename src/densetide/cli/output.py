@@ -11,8 +11,18 @@ def say(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
+_noted: set[str] = set()
+
+
+def note(message: Any, *_: Any, **__: Any) -> None:
+    """Show a warning when it arises. The summary then leaves it out."""
+    _noted.add(line := f"Note: {message}")
+    say(line)
+
+
 def show(facts: dict[str, Any], describe: Callable[[dict[str, Any]], Iterable[str]], as_json: bool) -> None:
-    say("\n".join(describe(facts)))
+    say("\n".join(line for line in describe(facts) if line not in _noted))
+    _noted.clear()
     if as_json:
         print(json.dumps(facts))
 

@@ -107,7 +107,7 @@ class LeaDenStream(Clusterer):
             return self._keep(engine, labels_=engine.learn_and_label(coordinates, weights, times).labels)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Minus each row's distance to the nearest dense leader, in units of 1.5 eps. Below -1 is noise."""
+        """Minus each row's distance to the nearest dense leader, scaled so that below -1 is noise."""
         self._fitted()
         engine, coordinates = self._engine_and_rows(X)
         return engine.score(coordinates)[1]

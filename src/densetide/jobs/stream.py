@@ -78,6 +78,7 @@ class _Follower:
 
     def run(self, stack: ExitStack) -> dict[str, Any]:
         scale_from_file(self.engine, self.source)
+        was_chosen = self.engine.memory is not None and self.engine.memory.first_rows is None
         with catching(signal.SIGINT, signal.SIGTERM) as signals:
             saved = last_row = time.monotonic()
             blocks = stack.enter_context(
@@ -107,11 +108,9 @@ class _Follower:
         counts = {
             name: self.tally[name] for name in ("learned", "bad", "unclustered", "noise", *Events().counts())
         }
-        return (
-            stream_facts(self.engine)
-            | counts
-            | {"stopped_by": signal.Signals(signals[0]).name if signals else None}
-        )
+        facts = stream_facts(self.engine) | counts
+        facts["eps_chosen"] &= not was_chosen
+        return facts | {"stopped_by": signal.Signals(signals[0]).name if signals else None}
 
     def _saving_if_cut(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """If the source fails between two blocks, what was learned is whole, so keep it."""

@@ -75,6 +75,8 @@ def scale_from_file(engine: StreamEngine, source: Source) -> None:
 def stream_facts(engine: StreamEngine) -> dict[str, Any]:
     memory, outcome = engine.recluster()
     in_force = dict(zip(("eps", "min_weight"), engine.parameters(), strict=True)) if engine.memory else {}
+    if in_force and engine.settings.min_weight == AUTO:
+        in_force["min_weight"] = float(f"{in_force['min_weight']:.4g}")
     settings = engine.settings.facts() | in_force | {"columns": engine.columns}
     return {
         "engine": "stream",

@@ -132,7 +132,8 @@ def describe_state(facts: dict[str, Any]) -> Iterator[str]:
     yield f"{'Exact DBSCAN' if exact else 'LeaDen-Stream'}: {(describe_table if exact else describe_summary)(facts)}"
     for name, value in facts["settings"].items():
         if value is not None and name != "covariance":
-            yield f"  {name}: {', '.join(value) if isinstance(value, list) else value}"
+            plain = f"{value:.10g}" if isinstance(value, float) else value
+            yield f"  {name}: {', '.join(value) if isinstance(value, list) else plain}"
 
 
 def describe_merge(facts: dict[str, Any]) -> Iterator[str]:

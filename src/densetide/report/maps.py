@@ -20,7 +20,7 @@ from bokeh.models import (
 from bokeh.transform import linear_cmap
 
 from densetide.report.colours import INK, PALETTE, shades
-from densetide.report.plane import Plane, frame
+from densetide.report.plane import Plane, first_view
 from densetide.report.style import FONT, add_legend, chart
 from densetide.report.subjects import Dots, Refresh
 
@@ -150,7 +150,7 @@ def draw_leaders(canvas: Map, minis: Dots, micros: Dots) -> None:
 
 def refresh_views(plane: Plane, names: list[str], refresh: Refresh) -> Any:
     """Three plots that pan and zoom together."""
-    corners = frame(plane.place(refresh.merged.coordinates))
+    corners = first_view(plane.place(refresh.merged.coordinates), refresh.merged.labels)
     first = Map(plane, names, corners, 400)
     shared = {"x_range": first.plot.x_range, "y_range": first.plot.y_range}
     second, third = (Map(plane, names, corners, 400, **shared) for _ in range(2))

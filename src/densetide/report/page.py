@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from densetide.report.colours import colour
 from densetide.report.maps import Map, dot_size, draw_leaders, refresh_views
-from densetide.report.plane import Plane, bounds, frame, plane_for
+from densetide.report.plane import Plane, bounds, first_view, plane_for
 from densetide.report.subjects import Subject
 from densetide.report.timeline import timeline
 from densetide.report.words import counted, deed, number
@@ -32,7 +32,7 @@ def render(subject: Subject) -> str:
     if len(subject.dots.labels):
         plane = plane_for(subject.space, subject.columns, subject.dots.coordinates, subject.dots.labels)
         places, largest = plane.place(subject.dots.coordinates), np.argsort(-subject.sizes, kind="stable")
-        corners = frame(places)
+        corners = first_view(places, subject.dots.labels)
         charts["map"] = _main_map(subject, plane, corners, subject.clusters["id"][largest])
         charts["views"] = subject.refresh and refresh_views(plane, subject.columns, subject.refresh)
         content = {

@@ -93,7 +93,16 @@ def bounds(places: np.ndarray) -> np.ndarray:
     return np.array([places.min(axis=0), places.max(axis=0)])
 
 
-def frame(places: np.ndarray) -> np.ndarray:
+def first_view(places: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The corners of what to show first. A wide, thin spread of noise must not shrink the clusters to specks."""
+    whole, clustered = _frame(places), places[labels >= 0]
+    if len(clustered) < _FITTED_ROWS:
+        return whole
+    middle = np.quantile(places, [0.01, 0.99], axis=0).clip(*whole)
+    return bounds(np.vstack([_frame(clustered), middle]))
+
+
+def _frame(places: np.ndarray) -> np.ndarray:
     """The corners of the bulk of the rows. A place counts once, so a pile of rows at 0, 0 is one outlier."""
     distinct = np.unique(places[:, 0] + 1j * places[:, 1])
     places = np.column_stack([distinct.real, distinct.imag])

@@ -11,7 +11,9 @@ FONT = "system-ui, sans-serif"
 
 
 def chart(height: int, **options: Any) -> Any:
-    plot: Any = figure(height=height, sizing_mode="stretch_width", outline_line_color=FAINT, **options)
+    plot: Any = figure(
+        height=height, min_width=200, sizing_mode="stretch_width", outline_line_color=FAINT, **options
+    )
     plot.toolbar.logo = None
     plot.grid.grid_line_color = "#f1f4f7"
     axes = plot.axis

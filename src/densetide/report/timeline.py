@@ -100,7 +100,9 @@ def _event_counts(subject: Subject, runs: list[dict[str, Any]], times: Any) -> A
     source = ColumnDataSource(
         {"at": at[1:], "width": width, "clusters": [run["clusters"] for run in runs]} | counts
     )
-    bars = plot.vbar_stack(KINDS, x="at", width="width", color=list(_EVENT_COLOURS.values()), source=source)
+    bars = plot.vbar_stack(
+        KINDS, x="at", width="width", color=list(_EVENT_COLOURS.values()), line_width=0, source=source
+    )
     tips = [
         (subject.clock, "@at{0,0}"),
         ("Clusters", "@clusters{0,0}"),

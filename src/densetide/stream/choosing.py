@@ -5,6 +5,7 @@ import numpy as np
 from densetide.core.metrics import Space
 from densetide.stream.leaders import living
 from densetide.stream.memory import Memory
+from densetide.stream.offline import Request, Roster, generate_clusters
 from densetide.stream.online import Arrivals
 from densetide.stream.settings import AUTO, Choice, Settings
 from densetide.tuning.cloud import plain_radius
@@ -21,6 +22,7 @@ _MINIS_IN_REACH = 8  # about so many share the weight of a neighbourhood, on a p
 # Leaders link a little beyond eps, and their weights are lumpier than rows: both call for a margin.
 _NARROWER = {"neighborhood": 0.95, "leader": 0.85}
 _LIGHTER = 0.8
+_NARROWINGS, _SURPLUS = 6, 0.1
 
 
 def choose(settings: Settings, space: Space, first: Arrivals, threads: int) -> Choice:
@@ -53,9 +55,10 @@ def choose(settings: Settings, space: Space, first: Arrivals, threads: int) -> C
     # Half a row less, as the rows that just reached the threshold have faded a little.
     share = _LIGHTER * (trial.threshold - sample.unit / 2) / sample.weight
     choice = Choice(space, radius, _LEAST_DENSE * row, share, trial.noise, trial.largest)
-    return (
-        _for_leader_rule(settings, choice, values, weights, trial) if settings.density == "leader" else choice
-    )
+    rows = Arrivals(values, weights, np.zeros(len(values)))
+    if settings.density == "leader":
+        return _for_leader_rule(settings, choice, rows, trial)
+    return _kept_apart(settings, choice, rows, threads) if settings.eps == AUTO else choice
 
 
 def _remembered(settings: Settings, first: Arrivals) -> tuple[np.ndarray, np.ndarray]:
@@ -84,12 +87,27 @@ def _best_at(sample: Sample, ranking: Ranking, radius: float) -> Trial:
     return run_trial(sample, pick_witnesses(sample), radius, threshold)
 
 
-def _for_leader_rule(
-    settings: Settings, choice: Choice, values: np.ndarray, weights: np.ndarray, trial: Trial
-) -> Choice:
+def _learned(settings: Settings, choice: Choice, rows: Arrivals) -> Memory:
+    memory = Memory.empty(settings, choice, "rows", rows.values.shape[1])
+    memory.take_in(rows, 1)
+    return memory
+
+
+def _kept_apart(settings: Settings, choice: Choice, rows: Arrivals, threads: int) -> Choice:
+    """Leaders can bridge a gap that rows do not. Narrow eps until they give no cluster much above the trial's."""
+    for _ in range(_NARROWINGS):
+        memory = _learned(settings, choice, rows)
+        request = Request(settings.density, choice.radius, choice.space.norm, memory.min_weight, 1.0)
+        outcome = generate_clusters(memory.leaders, request, Roster(), threads)
+        if outcome.roster.weights.max(initial=0) <= (choice.largest + _SURPLUS) * outcome.weights.sum():
+            break
+        choice = choice._replace(radius=plain_radius(choice.space, 0.95 * choice.radius))
+    return choice
+
+
+def _for_leader_rule(settings: Settings, choice: Choice, rows: Arrivals, trial: Trial) -> Choice:
     """A mini is dense by its own weight: find the one above which lies as much as was core in the trial."""
-    memory = Memory.empty(settings, choice, "rows", values.shape[1])
-    memory.take_in(Arrivals(values, weights, np.zeros(len(values))), 1)
+    memory = _learned(settings, choice, rows)
     held = np.sort(memory.leaders.weights[living(memory.leaders)[1], 0])
     shares = np.cumsum(held) / held.sum()
     lightest = held[min(shares.searchsorted(1 - trial.core), len(held) - 1)]

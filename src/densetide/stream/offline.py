@@ -1,5 +1,6 @@
 """The offline phase: a weighted DBSCAN over the leaders, and the labels and scores that follow from it."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -20,8 +21,6 @@ from densetide.stream.leaders import Leaders, living
 
 # Centres lie farther apart than the rows that they stand for, so they link at a multiple of eps.
 LINK = {"neighborhood": 1.1, "leader": 1.5}
-# A dense centre stands for core rows up to eps / 2 away, and their border rows lie up to eps beyond.
-REACH = 1.5
 
 
 class Roster(NamedTuple):
@@ -45,9 +44,18 @@ class Centres:
     norm: int
 
     @cached_property
+    def _farthest(self) -> float:
+        """A dense centre stands for core rows up to eps / 2 away, and their border rows lie up to eps beyond.
+
+        With many columns the two steps are nearly at right angles, and add up to less than 1.5 eps.
+        """
+        cosine = min(2 / math.sqrt(self.points.shape[1]), 1)
+        return self.radius * math.sqrt(1.25 + cosine)
+
+    @cached_property
     def _reach(self) -> Reach:
         linked = same_cluster_reach(ball_of(self.norm, self.radius * min(LINK.values())))
-        return Reach(ball_of(self.norm, self.radius * REACH), linked.close_enough)
+        return Reach(ball_of(self.norm, self._farthest), linked.close_enough)
 
     def predict(self, points: np.ndarray, threads: int) -> np.ndarray:
         """The label of each point's nearest dense centre within reach."""
@@ -72,8 +80,8 @@ class Centres:
     def lengths(self, offsets: np.ndarray) -> np.ndarray:
         """In units of the reach."""
         if self.norm == SQUARES:
-            return np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) / (REACH * self.radius)
-        return np.linalg.norm(offsets, 1 if self.norm == SUM else np.inf, axis=1) / (REACH * self.radius)
+            return np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) / self._farthest
+        return np.linalg.norm(offsets, 1 if self.norm == SUM else np.inf, axis=1) / self._farthest
 
 
 class Outcome(NamedTuple):

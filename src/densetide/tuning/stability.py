@@ -16,6 +16,7 @@ from densetide.tuning.sweep import Trial, likeness, sweep
 _MOSTLY_CORE = 0.9
 # The lifetime that uniform or Gaussian noise reaches with 4 neighbours, in steps that double the neighbours.
 _CHANCE_CLUMPS, _CHANCE_FRINGE = 0.58, 0.38
+_MANY_DIMENSIONS = 0.1  # as a doubling step: about seven or more
 _SURE = 1.7  # times chance: the bar for all but the steadiest trial, as some of so many are lucky
 
 
@@ -50,7 +51,10 @@ def rank(sample: Sample, thresholds: Iterable[float], refinements: int) -> Ranki
         if _against_chance(sample, entry, doubling(entry.trial.threshold))
         > (1 if entry is ranked[0] else _SURE)
     )
+    scattered = max(ranked, key=lambda entry: _beside_largest(entry.trial))
     found = next(above_chance, None)
+    if found is None and _are_topics(sample, scattered.trial, doubling(scattered.trial.threshold)):
+        found = scattered
     best = found or max(sweeps[-1], key=lambda entry: min(entry.trial.largest, 0.97))
     return Ranking([best, *(entry for entry in ranked if entry is not best)], found is not None)
 
@@ -77,6 +81,16 @@ def _score(sample: Sample, trials: list[Trial]) -> list[Scored]:
     return list(map(Scored, trials, stability.tolist(), lifetime.tolist()))
 
 
+def _beside_largest(trial: Trial) -> float:
+    return 1 - trial.noise - trial.largest
+
+
+def _are_topics(sample: Sample, trial: Trial, doubling: float) -> bool:
+    """In many dimensions no cluster lasts long, but chance makes one hub and little else. Embeddings make more."""
+    by_chance = 2 * doubling + 2 / math.sqrt(sample.cloud.count)
+    return doubling < _MANY_DIMENSIONS and _beside_largest(trial) > by_chance
+
+
 def _doubling(sample: Sample, threshold: float) -> float:
     """The step in log(radius) that doubles a row's neighbours: log(2) on a line, half of that on a plane."""
     count, cloud = max(2, round(threshold / sample.unit)), sample.cloud
@@ -88,6 +102,10 @@ def _against_chance(sample: Sample, entry: Scored, doubling: float) -> float:
     trial = entry.trial
     if sample.is_piles:
         return math.inf if entry.lifetime else 0.0
-    chance = _CHANCE_CLUMPS * min(doubling / math.log(2), 1) ** 0.5 if trial.largest < 0.5 else _CHANCE_FRINGE
+    chance = (
+        _CHANCE_CLUMPS * min(doubling / math.log(2), 1) ** 0.5
+        if trial.largest < min(0.5, 0.8 * (1 - trial.noise))
+        else _CHANCE_FRINGE
+    )
     rarity = (trial.threshold / sample.unit / 4) ** -0.3 if trial.clusters > 1 else 1.0
     return entry.lifetime / max(chance * rarity * doubling, 1e-300)
