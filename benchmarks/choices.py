@@ -49,8 +49,8 @@ def run(quick: bool) -> list[Section]:
                 row["No mini-micro leaders"] = sweep(stream)
             table.append(row | {"Mahalanobis": sweep(stream, metric="mahalanobis")})
     method = (
-        "The best ARI over the settings tried on the whole stream, and in brackets the median, which shows how "
-        "forgiving a variant is. Each column differs from the default in one way; "
+        "The best ARI over the settings tried on the whole stream, and in brackets the median, which shows "
+        "how forgiving a variant is. Each column differs from the default in one way; "
         "[algorithms.md](algorithms.md) explains them."
     )
     return [Section("Choices in the stream engine", method, table)]

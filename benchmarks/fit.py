@@ -105,15 +105,15 @@ def run(quick: bool) -> list[Section]:
             "Clustering from scratch",
             "`fit`, best of up to five runs, each program in a process of its own. The kernels were tuned on the first "
             'nine workloads only. Our answer is checked by brute force on sampled rows; a peer\'s is marked "differs" '
-            "unless its cores, their partition and its noise equal ours. Targets: 2x `dbscan`; 10x scikit-learn up to "
-            "34 columns and 2x above; 1.6x from the second thread.",
+            "unless its cores, their partition and its noise equal ours. Targets: 2x `dbscan`; 10x "
+            "scikit-learn up to 34 columns and 2x above; 1.6x from the second thread.",
             times,
         ),
         Section(
             "Memory",
-            "In GB: the peak resident size of the whole process after one `fit`, with its imports and the input; "
-            "then how much of that the `fit` added. "
-            "Targets: half of `dbscan`'s; KDD under 1 GB; 10M x 3 under 2.5 GB.",
+            "In GB: the peak resident size of the whole process after one `fit`, with its imports and the "
+            "input; then how much of that the `fit` added. Targets: half of `dbscan`'s; KDD under 1 GB; 10M "
+            "x 3 under 2.5 GB.",
             memory,
         ),
     ]

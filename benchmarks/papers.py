@@ -64,12 +64,11 @@ def bulk_dbscan(quick: bool) -> Section:
         )
     figure.axes[0].legend(fontsize="small")
     method = (
-        "Figures 2 to 4 of Goyal et al., with eps 5 and min_samples 3. Cells give the intersection "
-        "points, then region queries "
-        "in bulk against one row at a time, where the batch overlaps the old rows least and most. "
-        "One rule counts both: each lookup of a neighbourhood in the model's tree. Clustering the batch on "
-        "its own costs one more lookup for each new row, in the batch's own small tree, and is not counted. "
-        "Both ways gave the same clusters."
+        "Figures 2 to 4 of Goyal et al., with eps 5 and min_samples 3. Cells give the intersection points, "
+        "then region queries in bulk against one row at a time, where the batch overlaps the old rows least "
+        "and most. One rule counts both: each lookup of a neighbourhood in the model's tree. Clustering the "
+        "batch on its own costs one more lookup for each new row, in the batch's own small tree, and is not "
+        "counted. Both ways gave the same clusters."
     )
     return Section("The bulk DBSCAN paper", method, table, figure)
 

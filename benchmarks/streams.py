@@ -163,8 +163,8 @@ def run(quick: bool) -> list[Section]:
         ),
         Section(
             "Small calls against river",
-            "Time for each row, ours against river's DBSTREAM, both at their tuned settings. `partial_fit` is set "
-            "against `predict_one` and `learn_one`. Targets: 2x, 2x and 100x.",
+            "Time for each row, ours against river's DBSTREAM, both at their tuned settings. `partial_fit` "
+            "is set against `predict_one` and `learn_one`. Targets: 2x, 2x and 100x.",
             [small_calls(results, name, rows) for name in main if (RIVER[1], name) in results],
         ),
         Section(

@@ -170,11 +170,10 @@ def run(quick: bool) -> list[Section]:
     return [
         Section(
             "Batches against a refit",
-            "The median `update` of scattered rows in Gaussian blobs (eps 0.19, min_samples 10). "
-            "Afterwards each model is "
-            "checked against a fresh fit and by brute force. Targets: 100x a refit for inserts and "
-            "50x for the rest; at most "
-            "2x the time in a table ten times larger; at most 1.5x the time after long churn.",
+            "The median `update` of scattered rows in Gaussian blobs (eps 0.19, min_samples 10). Afterwards "
+            "each model is checked against a fresh fit and by brute force. Targets: 100x a refit for "
+            "inserts and 50x for the rest; at most 2x the time in a table ten times larger; at most 1.5x "
+            "the time after long churn.",
             against_refit(rows, size),
         ),
         Section(

@@ -79,8 +79,8 @@ def check(site: Site) -> None:
     """Border rows may go either way in scikit-learn; all else must agree."""
     found = np.array(
         site.run(
-            "SELECT a.cluster, b.cluster, a.is_core, b.is_core "
-            "FROM t_clusters a JOIN script_labels b USING (id)"
+            "SELECT a.cluster, b.cluster, a.is_core, b.is_core FROM t_clusters a JOIN script_labels b USING "
+            "(id)"
         ),
         np.int64,
     )

@@ -102,10 +102,7 @@ def _against_chance(sample: Sample, entry: Scored, doubling: float) -> float:
     trial = entry.trial
     if sample.is_piles:
         return math.inf if entry.lifetime else 0.0
-    chance = (
-        _CHANCE_CLUMPS * min(doubling / math.log(2), 1) ** 0.5
-        if trial.largest < min(0.5, 0.8 * (1 - trial.noise))
-        else _CHANCE_FRINGE
-    )
+    is_clumps = trial.largest < min(0.5, 0.8 * (1 - trial.noise))
+    chance = _CHANCE_CLUMPS * min(doubling / math.log(2), 1) ** 0.5 if is_clumps else _CHANCE_FRINGE
     rarity = (trial.threshold / sample.unit / 4) ** -0.3 if trial.clusters > 1 else 1.0
     return entry.lifetime / max(chance * rarity * doubling, 1e-300)
