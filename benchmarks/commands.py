@@ -45,11 +45,9 @@ def row(what: str, seconds: float, against: str, theirs: float, limit: float) ->
 def refreshes(folder: Path, rows: int, repeats: int) -> tuple[float, float]:
     """The time of a first load, and of a later refresh of a thousandth as many rows (or of 1,000)."""
     X = blobs(rows + max(rows // 1000, 10), 2).X.round(6)
-    first, later, state = (
-        write(folder / "first.csv", X[:rows]),
-        write(folder / "later.csv", X[rows:], rows),
-        folder / "state",
-    )
+    first = write(folder / "first.csv", X[:rows])
+    later = write(folder / "later.csv", X[rows:], rows)
+    state = folder / "state"
     loads, updates = [], []
     for _ in range(repeats):
         state.unlink(missing_ok=True)
@@ -63,11 +61,9 @@ def refreshes(folder: Path, rows: int, repeats: int) -> tuple[float, float]:
 
 def first_runs(folder: Path) -> list[dict]:
     X, cache = blobs(20_200, 2).X, {"NUMBA_CACHE_DIR": str(folder / "cache")}
-    first, later, state = (
-        write(folder / "first.csv", X[:20_000]),
-        write(folder / "later.csv", X[20_000:], 19_900),
-        folder / "cold",
-    )
+    first = write(folder / "first.csv", X[:20_000])
+    later = write(folder / "later.csv", X[20_000:], 19_900)
+    state = folder / "cold"
     commands = {
         "the first `refresh` after installing": ["refresh", first, "--state", state, *FIRST],
         "then the first that changes a state": ["refresh", later, "--state", state],
@@ -115,10 +111,8 @@ def run(quick: bool) -> list[Section]:
         table.append(row(f"`refresh` of 0.1% on {large:,} rows", update, "the first load", load, 1 / 3))
 
         X = drifting_shapes(long).X.round(6)
-        path, options = (
-            write(folder / "stream.csv", X),
-            ["--columns", "x,y", "--eps", 0.3, "--min-weight", 10],
-        )
+        path = write(folder / "stream.csv", X)
+        options = ["--columns", "x,y", "--eps", 0.3, "--min-weight", 10]
         seconds, facts = timed(lambda: densetide("stream", path, *options))
         learning, model = timed(lambda: LeaDenStream(0.3, 10).partial_fit(X))
         checked(facts["leaders"] == len(model.leaders_), "stream")

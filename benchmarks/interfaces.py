@@ -28,10 +28,8 @@ def exact_calls(rows: int, form: str, text: bool, path: Path) -> dict[str, float
     model, other, times = IncrementalDBSCAN(0.19, 10), IncrementalDBSCAN(0.19, 10), {}
 
     def time(name: str, call, part: slice, repeats: int = 1) -> None:
-        values, ids = (
-            table(X[part]),
-            column(names[part].tolist() if text and form == "Polars" else names[part]),
-        )
+        values = table(X[part])
+        ids = column(names[part].tolist() if text and form == "Polars" else names[part])
         times[name] = timed(lambda: call(values, ids), repeats)[0]
 
     first, *batches = (slice(0, rows), *(slice(rows + at * size, rows + (at + 1) * size) for at in range(4)))

@@ -30,10 +30,8 @@ def count_queries(old: int, new: int, noise: float, share: float) -> tuple[int, 
     for each in rows:
         each[: int(noise * len(each))] = random.uniform(0, 2 * side, (int(noise * len(each)), 2))
     bulk, single = (IncrementalDBSCAN(5, 3).fit(rows[0]) for _ in range(2))
-    changes, one_by_one = (
-        bulk.update(rows[1]),
-        sum(single.update(row[None]).region_queries for row in rows[1]),
-    )
+    changes = bulk.update(rows[1])
+    one_by_one = sum(single.update(row[None]).region_queries for row in rows[1])
     first, second = bulk.assignments(), single.assignments()
     checked(
         not changes.reclustered and same_clusters(first.labels, first.is_core, second.labels, second.is_core),

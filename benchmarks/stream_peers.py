@@ -114,10 +114,8 @@ def _run_python(
 @cache
 def _class_path() -> str:
     """MOA's jar, and our driver compiled against it."""
-    jar, folder = (
-        Path(importlib.util.find_spec("capymoa").origin).parent / "jar" / "moa.jar",
-        tempfile.mkdtemp(),
-    )
+    jar = Path(importlib.util.find_spec("capymoa").origin).parent / "jar" / "moa.jar"
+    folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)
     subprocess.run(
         ["javac", "-proc:none", "-cp", jar, "-d", folder, Path(__file__).with_name("Moa.java")], check=True

@@ -55,10 +55,8 @@ def rate(value: float) -> str:
 
 
 def verdict(results: dict, name: str) -> dict:
-    ours, peers = (
-        results["densetide", name],
-        [result for (peer, other), result in results.items() if other == name and peer != "densetide"],
-    )
+    ours = results["densetide", name]
+    peers = [result for (peer, other), result in results.items() if other == name and peer != "densetide"]
     if not peers:
         return {}
     lead = ours["ari"] - max(peer["ari"] for peer in peers)
@@ -84,10 +82,8 @@ def row_by_row(model: object, rows: list[dict], predicting: bool) -> float:
 
 def small_calls(results: dict, name: str, count: int) -> dict:
     X, (radius, strict) = load(name, count).X, results["densetide", name]["setting"]
-    rows, settings = (
-        [dict(enumerate(row)) for row in X[: count // 2].tolist()],
-        (radius, MIN_WEIGHTS[strict], RECENT),
-    )
+    rows = [dict(enumerate(row)) for row in X[: count // 2].tolist()]
+    settings = (radius, MIN_WEIGHTS[strict], RECENT)
     models = (
         densetide.river.LeaDenStream(*settings),
         river_model(RIVER[1], *results[RIVER[1], name]["setting"]),

@@ -106,10 +106,8 @@ def sentence_embeddings(count: int = 20_000) -> np.ndarray:
         sentences = sorted(_sentences(count), key=len)
         for start in range(0, len(sentences), 64):
             batch = tokenizer.encode_batch(sentences[start : start + 64])
-            ids, mask = (
-                np.array([each.ids for each in batch]),
-                np.array([each.attention_mask for each in batch]),
-            )
+            ids = np.array([each.ids for each in batch])
+            mask = np.array([each.attention_mask for each in batch])
             states = network.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[
                 0
             ]

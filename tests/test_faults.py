@@ -99,10 +99,8 @@ def test_ctrl_c_at_any_line_of_a_stream_leaves_the_old_model_or_the_new(size):
 
 
 def interrupt_a_long_fit():
-    model, X = (
-        IncrementalDBSCAN(20, 5).fit(np.zeros((200, 256))),
-        np.random.default_rng(0).normal(size=(150_000, 256)),
-    )
+    model = IncrementalDBSCAN(20, 5).fit(np.zeros((200, 256)))
+    X = np.random.default_rng(0).normal(size=(150_000, 256))
     threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X)  # many minutes of work
@@ -200,10 +198,8 @@ def test_an_install_with_nowhere_to_cache_works(tmp_path):
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONPATH": str(tmp_path),
     }
-    before, program = (
-        sorted(tmp_path.rglob("*")),
-        "import densetide; print(densetide.IncrementalDBSCAN(1, 1).fit_predict([[0], [5]]))",
-    )
+    before = sorted(tmp_path.rglob("*"))
+    program = "import densetide; print(densetide.IncrementalDBSCAN(1, 1).fit_predict([[0], [5]]))"
     done = subprocess.run(
         [sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=True
     )

@@ -98,10 +98,8 @@ def earthquake_nights(nights: int = 6, first: int = 40_000, seed: int = 0) -> It
         )
         withdrawn = np.union1d(rupture if night % 2 else rupture[:0], random.choice(alive, 10, replace=False))
         alive = np.setdiff1d(alive, withdrawn)
-        relocated, new_ids = (
-            random.choice(alive, first // 400, replace=False),
-            len(events) + np.arange(len(new)),
-        )
+        relocated = random.choice(alive, first // 400, replace=False)
+        new_ids = len(events) + np.arange(len(new))
         events[relocated] = along(events[relocated], events[relocated], len(relocated), 0.004)
         events, alive, ids = np.append(events, new), np.append(alive, new_ids), np.append(new_ids, relocated)
         yield Night(ids, np.column_stack([events[ids].real, events[ids].imag]), withdrawn)

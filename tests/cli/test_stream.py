@@ -29,10 +29,8 @@ def assert_learned_once(X):
 
 
 def test_a_file_that_grows_is_resumed_where_it_stopped(tmp_path):
-    X, outputs = (
-        drifting_shapes(9000).X,
-        ["--state", "state", "--labels", "labels.csv", "--events", "events.jsonl", "--json"],
-    )
+    X = drifting_shapes(9000).X
+    outputs = ["--state", "state", "--labels", "labels.csv", "--events", "events.jsonl", "--json"]
     for stop, learned in ((4000, 4000), (4000, 0), (9000, 5000)):
         (tmp_path / "in.csv").write_text("x,y\n" + lines_of(X[:stop]))
         assert densetide("stream", "in.csv", *MODEL * (stop == 4000), *outputs).facts["learned"] == learned
@@ -59,10 +57,8 @@ def test_labels_do_not_depend_on_how_a_file_was_saved(tmp_path):
 
 
 def test_after_a_kill_no_row_is_learned_or_labelled_twice(tmp_path):
-    X, arguments = (
-        drifting_shapes(400_000).X,
-        ["stream", "in.csv", *MODEL, "--state", "state", "--labels", "labels.csv"],
-    )
+    X = drifting_shapes(400_000).X
+    arguments = ["stream", "in.csv", *MODEL, "--state", "state", "--labels", "labels.csv"]
     (tmp_path / "in.csv").write_text("x,y\n" + lines_of(X))
     process = subprocess.Popen([*COMMAND, *arguments, "--checkpoint", "0"])
     while not (tmp_path / "state").exists():
@@ -77,10 +73,8 @@ def test_after_a_kill_no_row_is_learned_or_labelled_twice(tmp_path):
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("form", ["csv", "jsonl"])
 def test_a_slow_pipe_is_answered_row_by_row_and_saved_on_a_signal(sent, form):
-    command, pipes = (
-        [*COMMAND, "stream", "-", *MODEL, "--state", "state", "--labels", "-"],
-        dict.fromkeys(("stdin", "stdout"), subprocess.PIPE),
-    )
+    command = [*COMMAND, "stream", "-", *MODEL, "--state", "state", "--labels", "-"]
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
     with subprocess.Popen(command, text=True, bufsize=1, **pipes) as process, ThreadPoolExecutor(1) as reader:
         try:
             process.stdin.write("x,y\n" * (form == "csv"))

@@ -33,10 +33,8 @@ def test_a_long_noisy_line_is_one_cluster(random, density):
 
 @pytest.mark.parametrize(("columns", "inside", "outside"), [(2, 1.49, 1.51), (400, 1.16, 1.17)])
 def test_a_cluster_reaches_less_far_with_many_columns(columns, inside, outside):
-    model, asked = (
-        LeaDenStream(1, 3).fit(np.zeros((5, columns))),
-        np.outer([inside, outside], np.eye(columns)[0]),
-    )
+    model = LeaDenStream(1, 3).fit(np.zeros((5, columns)))
+    asked = np.outer([inside, outside], np.eye(columns)[0])
     assert model.predict(asked).tolist() == [0, -1]
     assert (model.score_samples(asked) < -1).tolist() == [False, True]
 

@@ -34,12 +34,10 @@ def _measure(
     values: np.ndarray, labels: np.ndarray, weights: np.ndarray, count: int
 ) -> tuple[np.ndarray, ...]:
     shape = (count, values.shape[1])
-    weight, centre, low, high = (
-        np.zeros(count),
-        np.zeros(shape),
-        np.full(shape, np.inf),
-        np.full(shape, -np.inf),
-    )
+    weight = np.zeros(count)
+    centre = np.zeros(shape)
+    low = np.full(shape, np.inf)
+    high = np.full(shape, -np.inf)
     _accumulate(values, labels.astype(np.int32, copy=False), weights, (weight, centre, low, high))
     return weight, centre, low, high
 

@@ -56,9 +56,8 @@ def carry_ids(
     old, new, shared = overlaps
     given, received = np.bincount(old, shared, len(old_ids)), np.bincount(new, shared, len(new_sizes))
     heirs_of, lasts = np.full(len(new_sizes), -1), np.zeros(len(old_ids), np.bool_)
-    plain = shared > 0.51 * np.maximum(
-        given[old], received[new]
-    )  # most of both: no other pair can come first
+    # A pair that holds most of both its clusters can lose to no other.
+    plain = shared > 0.51 * np.maximum(given[old], received[new])
     heirs_of[new[plain]], lasts[old[plain]] = old[plain], True
     if len(open_pairs := np.flatnonzero(~lasts[old] & (heirs_of[new] < 0))):
         _match_greedily(Overlaps(*(column[open_pairs] for column in overlaps)), old_ids, anchors, heirs_of)

@@ -49,9 +49,8 @@ def weigh(tree: Tree, density: Density, leaf: int, rows: int) -> int:
 class Verdicts(NamedTuple):
     cores: np.ndarray  # by probe: the mask of its core rows
     scans: np.ndarray  # by probe: how many times a row was tested against a leaf
-    hints: (
-        np.ndarray
-    )  # by probe and lane, for the other rows: bit ``leaf % 64`` is set if it holds a neighbour
+    # By probe and lane, for the other rows: bit ``leaf % 64`` is set if that leaf holds a neighbour.
+    hints: np.ndarray
 
 
 def find_cores(tree: Tree, sieve: Sieve, density: Density, probes: np.ndarray, threads: int) -> Verdicts:

@@ -93,7 +93,6 @@ def join(parts: Sequence[Records]) -> Records:
 def group(keys: np.ndarray) -> dict[int, np.ndarray]:
     """The rows that have each key, in order. Keys are small and not negative."""
     counts = np.bincount(keys)
-    order = np.argsort(
-        keys.astype(np.min_scalar_type(len(counts))), kind="stable"
-    )  # narrow keys sort by radix
+    narrow = keys.astype(np.min_scalar_type(len(counts)))  # such keys sort by radix
+    order = np.argsort(narrow, kind="stable")
     return {key: rows for key, rows in enumerate(np.split(order, np.cumsum(counts)[:-1])) if len(rows)}

@@ -43,9 +43,8 @@ class Version(NamedTuple):
     store: Store
     counters: Counters
     events: Events
-    undo_to: tuple[int, int] | None = (
-        None  # while the store is being changed: its rows before, all and living
-    )
+    # While the store is being changed: how many rows it had before, all and living.
+    undo_to: tuple[int, int] | None = None
 
 
 class ExactEngine:

@@ -103,12 +103,10 @@ def _log(ledger: Ledger, row: int, past: int, replaced: bool) -> None:
     tally = ledger.tally[0]
     if ledger.links[row].stamp != tally.stamp:
         entry = ledger.journal[tally.entries]
-        entry.row, entry.part, entry.was_core, entry.replaced = (
-            row,
-            ledger.part_of[past],
-            ledger.is_core[past],
-            replaced,
-        )
+        entry.row = row
+        entry.part = ledger.part_of[past]
+        entry.was_core = ledger.is_core[past]
+        entry.replaced = replaced
         entry.before = _label(ledger, entry.part)
         ledger.links[row].stamp, tally.entries = tally.stamp, tally.entries + 1
 

@@ -20,10 +20,8 @@ def merge_models(engine: ExactEngine, other: ExactEngine) -> Changes:
         raise ValueError(f"the models' columns, or their order, differ: {engine.columns} and {other.columns}")
     if clock == "rows" and rows.times is not None:  # they join the end of the line, in their own order
         order = np.argsort(rows.times)
-        rows, known = (
-            rows.take(order),
-            known._replace(labels=known.labels[order], is_core=known.is_core[order]),
-        )
+        rows = rows.take(order)
+        known = known._replace(labels=known.labels[order], is_core=known.is_core[order])
         rows.times = None
     with engine.reading() as store:
         if len(shared := np.flatnonzero(store.find(rows.ids) != ABSENT)):

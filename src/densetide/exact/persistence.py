@@ -67,10 +67,8 @@ def read_facts(state: State) -> tuple[Settings, Snapshot]:
 
 
 def _read_snapshot(state: State, settings: Settings) -> Snapshot:
-    coordinates, cluster_ids = (
-        state.array("coordinates", np.float64, None, None),
-        state.array("cluster_ids", np.int64, None),
-    )
+    coordinates = state.array("coordinates", np.float64, None, None)
+    cluster_ids = state.array("cluster_ids", np.int64, None)
     count, clusters = len(coordinates), len(cluster_ids)
     ids = Ids.from_arrays(state.arrays, "ids")
     require(len(ids) == count, "the ids")

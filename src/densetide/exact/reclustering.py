@@ -18,7 +18,7 @@ def apply_afresh(old: Store, plan: Plan, next_id: int, batch: int) -> tuple[Stor
     staying = old.ledger.part_of[: old.count] != GONE
     staying[plan.removed] = False
     kept = np.flatnonzero(staying)
-    store = Store(old.settings, old.all_rows().take(kept).followed_by(plan.added), old.threads)
+    store = old.succeeded_by(kept, plan.added)
     labels, is_core, n_clusters, _ = store.cluster()
 
     # Rows that were in the model: ``past`` is where they were, and ``present`` where they are.
@@ -30,9 +30,8 @@ def apply_afresh(old: Store, plan: Plan, next_id: int, batch: int) -> tuple[Stor
     overlaps = count_overlaps(old.ledger.part_of[past[always_core]], labels[present[always_core]])
     overlaps = overlaps._replace(old=old_parts.searchsorted(overlaps.old))
     named, sizes = old.ledger.parts[old_parts], store.ledger.parts["size"][:n_clusters]
-    anchors = (
-        store.anchors if old.living else lambda parts: parts[:, None]
-    )  # at first, as scikit-learn numbers them
+    # The first clusters are numbered as scikit-learn numbers them.
+    anchors = store.anchors if old.living else lambda parts: parts[:, None]
     lineage = carry_ids(named["id"], named["size"], sizes, overlaps, anchors, next_id)
     store.name_parts(lineage.ids, np.append(named["born"], batch)[lineage.heirs_of])
 
@@ -44,11 +43,9 @@ def apply_afresh(old: Store, plan: Plan, next_id: int, batch: int) -> tuple[Stor
     settings, threads = store.settings, store.threads
 
     def standings() -> Standings:
-        before, was_core, after = (
-            np.full(len(rows), GONE),
-            np.zeros(len(rows), bool),
-            np.append(lineage.ids, -1)[labels],
-        )
+        before = np.full(len(rows), GONE)
+        was_core = np.zeros(len(rows), bool)
+        after = np.append(lineage.ids, -1)[labels]
         before[present], was_core[present] = old_labels, were_core
         changed = np.flatnonzero((before != after) | (was_core != is_core))
         return Standings(

@@ -54,10 +54,8 @@ def _start_searches(scene: Scene, leaves: int, home: int) -> int:
         while pending and at < leaves and tally.budget > 0:
             frontier = region[at].frontier
             if frontier:
-                region[at].frontier, tally.budget = (
-                    frontier & (frontier - 1),
-                    tally.budget - pending - at // 16,
-                )
+                region[at].frontier = frontier & (frontier - 1)
+                tally.budget = tally.budget - pending - at // 16
                 pending = _reach_seeds(
                     scene, pending, column(tree.points[region[at].leaf], first_lane(frontier))
                 )

@@ -4,6 +4,7 @@ Rows are only appended: a correction is a new row, and a deleted row stays behin
 room runs out, a new store is built from the living rows, which also packs the tree afresh.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -54,6 +55,17 @@ class Store:
             self.density = self.density._replace(weights=np.empty(self.capacity, np.int64))
         self.expiry = Expiry()
         self.append(rows)
+
+    def succeeded_by(self, kept: np.ndarray, added: Batch) -> "Store":
+        """A store of some of these rows and then new ones. Coordinates, most of the bytes, are copied once."""
+        old, new = (replace(rows, coordinates=rows.coordinates[:, :0]) for rows in (self.all_rows(), added))
+        store = Store(self.settings, old.take(kept).followed_by(new), self.threads)
+        store.coordinates = np.empty((store.capacity, (added if len(added) else self).coordinates.shape[1]))
+        if len(kept):
+            self.coordinates.take(kept, axis=0, out=store.coordinates[: len(kept)], mode="clip")
+        if len(added):
+            store.coordinates[len(kept) : store.count] = added.coordinates
+        return store
 
     def append(self, rows: Batch) -> None:
         new = slice(self.count, self.count + len(rows))

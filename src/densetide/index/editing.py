@@ -57,9 +57,8 @@ def insert_row(tree: Tree, row: int, point: np.ndarray) -> None:
         entry = node * FANOUT + choose_subtree(tree, node, tree.nodes[node].used & wanted, point, point)
         lows, _, used = contents(tree, entry)
         if count_lanes(used) == lows.shape[1]:
-            wanted = (
-                1 << entry % FANOUT | 1 << _split(tree, entry) % FANOUT
-            )  # the node has no room for a second
+            # Choose between the halves only: the node may have no room for a second split.
+            wanted = 1 << entry % FANOUT | 1 << _split(tree, entry) % FANOUT
             continue
         low, high = box_of(tree, entry)
         for axis in range(len(point)):
@@ -152,11 +151,9 @@ def _move(tree: Tree, entry: int, leaving: int, sibling: int) -> None:
 @helper
 def _vacate(tree: Tree, slot: int) -> None:
     record, others = tree.leaves[slot // LEAF], ~(1 << slot % LEAF)
-    record.used, record.marked, record.flagged = (
-        record.used & others,
-        record.marked & others,
-        record.flagged & others,
-    )
+    record.used &= others
+    record.marked &= others
+    record.flagged &= others
 
 
 @helper

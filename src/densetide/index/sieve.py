@@ -40,10 +40,8 @@ def make_sieve(tree: Tree, ball: Ball, threads: int, like: Tree | None = None) -
     if width < WIDE or not leaves or like.head[0]["leaves"] < _FEWEST_LEAVES or ball.limit == np.inf:
         return NO_SIEVE
     sample = like.points[: like.head[0]["leaves"] : like.head[0]["leaves"] // 15 + 1, :, 0]
-    origin, radius = (
-        np.sort(sample, axis=0)[len(sample) // 2],
-        ball.limit**0.5 if ball.norm == SQUARES else ball.limit,
-    )
+    origin = np.sort(sample, axis=0)[len(sample) // 2]
+    radius = ball.limit**0.5 if ball.norm == SQUARES else ball.limit
     sieve = Sieve(aligned_zeros((leaves, width, LEAF), np.float32), np.empty(leaves))
     run(_round_leaves, leaves, tree, origin, Ball(ball.norm, radius), sieve, threads=threads, chunk=64)
     return sieve

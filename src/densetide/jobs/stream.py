@@ -68,10 +68,8 @@ class _Follower:
         state = load_state(job.state) if job.state and Path(job.state).exists() else None
         self.engine = open_engine(state, job.rows, job.model)
         self.notes = self.engine.notes.facts
-        self.layout, self.dialect = (
-            job.rows.layout(self.notes, self.engine.columns),
-            job.rows.dialect(self.notes),
-        )
+        self.layout = job.rows.layout(self.notes, self.engine.columns)
+        self.dialect = job.rows.dialect(self.notes)
         self.engine.columns = list(self.layout.columns)
         self.notes.update(remember(self.layout, self.dialect))
         self.source = open_source(job.input, self.layout, self.dialect, job.kafka_config)

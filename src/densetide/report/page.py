@@ -22,9 +22,8 @@ _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True, undefined=StrictUndefined
 )
 _TEMPLATES.filters.update(number=number, counted=counted, colour=colour)
-_TEMPLATES.policies["json.dumps_kwargs"] = {
-    "separators": (",", ":")
-}  # unsorted: Bokeh defines before it refers
+# Keys stay unsorted, because Bokeh defines each model before it refers to it.
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
 def render(subject: Subject) -> str:

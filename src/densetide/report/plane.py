@@ -56,9 +56,8 @@ def _principal_plane(space: Space, names: list[str], coordinates: np.ndarray) ->
 
     points = points_of(coordinates[:: -(-len(coordinates) // _FITTED_ROWS)])
     reach = np.abs(points - np.median(points, axis=0)).max(axis=1)
-    points = points[
-        reach <= 10 * (np.quantile(reach, 0.95, method="lower") or np.inf)
-    ]  # or one would be an axis
+    usual = np.quantile(reach, 0.95, method="lower") or np.inf
+    points = points[reach <= 10 * usual]  # or one outlier would be an axis
     centre = points.mean(axis=0)
     directions, shares = _principal_directions(points - centre)
     leading = np.abs(directions).argmax(axis=0)

@@ -104,10 +104,8 @@ def lane_range(_: Any, lows: Any, highs: Any, mask: Any) -> Any:
             array, halves = context.make_array(lows)(context, builder, values), []
             for start in (INT(0), builder.sub(array.nitems, INT(16))):
                 bits = builder.trunc(builder.lshr(args[2], start), ir.IntType(16))
-                used, found = (
-                    builder.bitcast(bits, ir.VectorType(_TRUE.type, 16)),
-                    vectors.load(builder, array.data, start, 16),
-                )
+                used = builder.bitcast(bits, ir.VectorType(_TRUE.type, 16))
+                found = vectors.load(builder, array.data, start, 16)
                 halves.append(builder.select(used, found, found.type([worst] * 16)))
             return vectors.reduce(builder, better(builder, *halves), partial(better, builder))
 

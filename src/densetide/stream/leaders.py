@@ -101,10 +101,8 @@ def from_summary(summary: Summary) -> Leaders:
 def living(leaders: Leaders) -> tuple[np.ndarray, np.ndarray]:
     """The micro leaders, oldest first, and the minis of each in turn."""
     micros = np.flatnonzero(leaders.micros["children"])
-    micros, minis = (
-        micros[np.argsort(leaders.micros["serial"][micros])],
-        np.empty(leaders.head["minis"][0], np.int64),
-    )
+    micros = micros[np.argsort(leaders.micros["serial"][micros])]
+    minis = np.empty(leaders.head["minis"][0], np.int64)
     _list_minis(leaders.micros, leaders.children, micros, minis)
     return micros, minis
 

@@ -43,17 +43,14 @@ def learn(leaders: Leaders, rules: Rules, rows: Arrivals) -> tuple[Leaders, bool
     done, overflowed = 0, False
     while done < len(rows.values):
         head = leaders.head[0]
-        stop = min(
-            len(rows.values), done + 64 + 10**9 // (rows.values.shape[1] * (2000 + int(head["micros"])))
-        )
-        done = learn_rows(leaders, rules, rows, done, stop)  # a fraction of a second, so that Ctrl-C is heard
+        cost = rows.values.shape[1] * (2000 + int(head["micros"]))
+        stop = min(len(rows.values), done + 64 + 10**9 // cost)  # under a second, so that Ctrl-C is heard
+        done = learn_rows(leaders, rules, rows, done, stop)
         if done < stop and head["minis"] >= rules.max_leaders:
             doom_lightest(leaders)
             prune_now(leaders, rules)
             overflowed = True
-        elif (
-            done < stop or head["moves"] > 16 * head["micros"] + 20_000
-        ):  # out of room, or the tree has drifted
+        elif done < stop or head["moves"] > 16 * head["micros"] + 20_000:  # out of room, or drifted far
             leaders = from_summary(to_summary(leaders))
     return leaders, overflowed
 
@@ -179,12 +176,10 @@ def _found_micro(leaders: Leaders, point: np.ndarray) -> int:
 def _found_mini(leaders: Leaders, micro: int) -> int:
     head, parent = leaders.head[0], leaders.micros[micro]
     mini, record = head.free_mini, leaders.minis[head.free_mini]
-    head.free_mini, head.minis, record.serial, record.cluster = (
-        record.next_free,
-        head.minis + 1,
-        head.rows,
-        NOISE,
-    )
+    head.free_mini = record.next_free
+    head.minis += 1
+    record.serial = head.rows
+    record.cluster = NOISE
     leaders.children[micro, parent.children], parent.children = mini, parent.children + 1
     for layer in range(leaders.weights.shape[1]):
         leaders.weights[mini, layer] = 0.0

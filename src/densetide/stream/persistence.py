@@ -82,10 +82,8 @@ def _read_memory(state: State, settings: Settings) -> Memory:
     require(facts["clock"] in get_args(Clock) and counters["origin"] <= counters["now"], "the counters")
     choice.space.require_width(facts["columns"])
     ids = state.array("cluster_ids", np.int64, None)
-    weights, born = (
-        state.array("cluster_weights", np.float64, len(ids)),
-        state.array("born", np.int64, len(ids)),
-    )
+    weights = state.array("cluster_weights", np.float64, len(ids))
+    born = state.array("born", np.int64, len(ids))
     summary, first_rows, waiting = _read_summary(state, settings, facts["columns"]), None, 0
     require(
         np.isin(summary.minis["cluster"], np.append(ids, NOISE)).all() and (np.diff(ids) > 0).all(),

@@ -35,11 +35,9 @@ def prune_leaders(leaders: Leaders, rules: Rules) -> None:
             if leaders.weights[mini, 0] > (0 if windowed else sparse):
                 leaders.children[micro, kept], kept = mini, kept + 1
             else:
-                leaders.minis[mini].next_free, head.free_mini, head.minis = (
-                    head.free_mini,
-                    mini,
-                    head.minis - 1,
-                )
+                leaders.minis[mini].next_free = head.free_mini
+                head.free_mini = mini
+                head.minis -= 1
         record.children = kept
         if kept:
             recentre(leaders, micro)

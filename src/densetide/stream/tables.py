@@ -36,9 +36,7 @@ def centres(outcome: Outcome, space: Space, names: list[str] | None) -> Table:
 def clusters(held: Leaders, outcome: Outcome, space: Space, names: list[str] | None) -> Table:
     """The extent is that of the cluster's minis, as the rows themselves are gone."""
     roster, inside = outcome.roster, outcome.labels >= 0
-    places, which = (
-        space.unproject(held.means[outcome.minis[inside], 0]),
-        roster.ids.searchsorted(outcome.labels[inside]),
-    )
+    places = space.unproject(held.means[outcome.minis[inside], 0])
+    which = roster.ids.searchsorted(outcome.labels[inside])
     measures = measure_clusters(space, places, which, outcome.weights[inside], len(roster.ids))
     return Table({"id": roster.ids.copy(), "born": roster.born.copy()} | measures, names)

@@ -60,10 +60,8 @@ def suggest(
     announce("choosing eps")
     whole = _Whole(space, coordinates, weights, min_samples, threads)
     ranked = rank(whole.sample, whole.thresholds(), _REFINEMENTS).trials
-    best, every = (
-        _distinct(ranked),
-        sorted(ranked, key=lambda entry: (entry.trial.threshold, entry.trial.radius)),
-    )
+    best = _distinct(ranked)
+    every = sorted(ranked, key=lambda entry: (entry.trial.threshold, entry.trial.radius))
     restated = [whole.restate(entry.trial) for entry in best]
     as_tried = [(entry.trial.radius, whole.scaled_up(entry.trial.threshold)) for entry in every]
     return Suggestion(
@@ -87,13 +85,11 @@ class _Whole:
         min_samples: int | None,
         threads: int,
     ) -> None:
-        self.space, self.rows, self.weights, self.given, self.threads = (
-            space,
-            rows,
-            weights,
-            min_samples,
-            threads,
-        )
+        self.space = space
+        self.rows = rows
+        self.weights = weights
+        self.given = min_samples
+        self.threads = threads
         self.sample = draw(space, rows, weights, affordable_rows(rows.shape[1]), threads)
         self.factor = len(rows) / self.sample.rows
 
