@@ -112,7 +112,8 @@ def _nearest_micro(leaders: Leaders, rules: Rules, point: np.ndarray) -> int:
     """Of equally near ones, the older: the answer must not depend on the shape of the tree."""
     tree, walk, nearest, best = leaders.tree, scratch(WALK, np.int32), NONE, np.inf
     ball = Ball(rules.micro.norm, rules.micro.limit * (1 + 1e-9))  # the tree adds up in another order
-    few = 8 + min(len(point) // 2, 20)  # so many rows take no longer to measure than a leaf does to scan
+    # So many rows take no longer to measure one by one than a leaf does to scan.
+    few = 9 if len(point) < 4 else 3 + min(len(point) // 4, 20)
     start_at_root(tree, walk, (point, point), ball)
     while True:
         leaf = next_leaf_near(tree, walk, point, ball)
