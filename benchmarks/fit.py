@@ -92,7 +92,7 @@ def run(quick: bool) -> list[Section]:
                     )
                     row[f"vs {peer}"], peaks[peer] = ratio(result[0] / seconds, target), gigabytes(result[1])
                     if peer == "dbscan":
-                        whole, added = peak / np.maximum(result[1], 1e-3)
+                        whole, added = (peak / np.maximum(result[1], 1e-3)).tolist()
                         peaks["densetide / dbscan"] = f"{ratio(whole, 0.5, at_most=True)}; {ratio(added)}"
             if len(X) >= 10**5 and len(times) < 9:
                 row["Gain from threads"] = ratio(
