@@ -57,9 +57,12 @@ public class Moa {
             labels[row - start] = -1;
             for (int label = 0; label < found.size(); label++) {
                 Cluster cluster = found.get(label);
-                List<? extends Cluster> parts = cluster instanceof moa.clusterers.macro.NonConvexCluster shaped ? shaped.getMicroClusters() : List.of(cluster);
+                boolean isGrid = cluster instanceof moa.clusterers.dstream.GridCluster;
+                List<? extends Cluster> parts = !isGrid && cluster instanceof moa.clusterers.macro.NonConvexCluster shaped
+                    ? shaped.getMicroClusters()
+                    : List.of(cluster);
                 for (Cluster part : parts) {
-                    double length = part instanceof moa.clusterers.dstream.GridCluster
+                    double length = isGrid
                         ? (part.getInclusionProbability(stream[row]) > 0 ? 0 : Double.MAX_VALUE)
                         : squares(part.getCenter(), stream[row]);
                     if (length < best) {

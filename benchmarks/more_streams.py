@@ -7,10 +7,11 @@ from benchmarks.streams import contest, side_by_side
 
 
 def run(quick: bool) -> list[Section]:
-    (rows, names), peers = (2000, MAIN[:1]) if quick else (20_000, MAIN), ("densetide", *OTHERS)
+    (rows, names), peers = (2000, MAIN[:1]) if quick else (10_000, MAIN), ("densetide", *OTHERS)
     results = contest([(peer, name) for name in reversed(names) for peer in peers], rows, quick)
     method = (
-        "As for the stream clusterers above. MOA is timed inside the JVM, after warming up; "
+        "As for the stream clusterers above, on the first half of each stream, so that these peers finish their "
+        "tuning. MOA is timed inside the JVM, after warming up; "
         "CluStream and ClusTree are told the number of classes."
     )
     return [Section("More stream clusterers", method, side_by_side(results, names, peers))]

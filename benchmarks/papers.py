@@ -82,7 +82,7 @@ def leaden_stream(quick: bool) -> Section:
     for (quality, speed), name in zip(
         figure.subplots(len(names), 2, sharey=True, squeeze=False), names, strict=True
     ):
-        stream = load(name, 4000 if quick else 20_000)
+        stream = load(name, 4000 if quick else 10_000)
         for at, (title, (peer, options)) in enumerate(entrants.items()):
             setting = tune(peer, stream, LIMIT, quick, **options)
             result = setting and trial(peer, stream, setting, 10 * LIMIT, **options)
@@ -111,7 +111,7 @@ def leaden_stream(quick: bool) -> Section:
         speed.set(title="microseconds a row", xscale="log", xlim=0.05)
     method = (
         "Amini and Wah compare purity and time with DenStream and CluStream in MOA. The method is that "
-        "of the stream tables above."
+        "of the stream tables above, on the first half of each stream."
     )
     return Section("The LeaDen-Stream paper", method, table, figure)
 

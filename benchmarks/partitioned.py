@@ -145,7 +145,7 @@ def estimate(rows: int, times: dict[str, float], stored: int) -> Section:
         {
             "Step": name,
             "Estimated worker time": f"{seconds * WORKERS * factor / 60:.1f} core-minutes",
-            "Estimated time on 32 workers": f"{seconds * WORKERS * factor / 32 / 60:,.1f} min",
+            "Estimated time on 32 workers": duration(seconds * WORKERS * factor / 32),
         }
         for name, seconds in times.items()
     ]

@@ -71,7 +71,7 @@ def _python_model(
 
         logger.remove()
         faiss.omp_set_num_threads(1)  # it searches one row at a time, so threads only slow it
-        model = DenStream(1 / RECENT, (2.2, 3, 10, 25)[strict], 0.5, radius / 2, 200)
+        model = DenStream(1 / RECENT, (2.2, 3, 10, 25)[strict], 0.5, radius, 200, radius_multiplier=2)
         return stream.X, model.partial_fit, model.predict
     if name == "pysame Birch":
         from pysame import Birch
@@ -134,7 +134,7 @@ def _run_moa(name: str, stream: Stream, setting: Setting, limit: float) -> tuple
         "MOA ClusTree": f"clustree.ClusTree -h {RECENT} -H {max(2, round(6 - 1.5 * size))}"
         + " -B" * (strict > 1),
     }[name]
-    X = (stream.X - stream.X.min(axis=0)) / radius * (0.04 if name == "MOA DenStream" else 1)
+    X = (stream.X - stream.X.min(axis=0)) / radius * (0.04 if name == "MOA DenStream" else 0.5)
     with tempfile.NamedTemporaryFile() as file:
         X.astype(">f8").tofile(file.name)
         arguments = [
