@@ -103,7 +103,10 @@ def link_cores(tree: Tree, sieve: Sieve, ball: Ball, forest: Forest, start: int,
 
 @helper
 def _joined(forest: Forest, leaf: int, slot: int) -> int:
-    """The cores of a leaf that are known to be in one set with a slot."""
+    """The cores of a leaf that are known to be in one set with a slot.
+
+    It may miss any, even the slot's own group, as another thread can give the set a new root meanwhile.
+    """
     root, joined = find_root(forest.parents, slot), 0
     for leader in lanes(forest.leaders[leaf]):
         if find_root(forest.parents, leaf * LEAF + leader) == root:
@@ -137,8 +140,9 @@ def _link_leaves(asking: tuple[Tree, Sieve, int], near: int, other: int, ball: B
 def _coalesce(forest: Forest, leaf: int, leader: int) -> None:
     """Fold into one group the groups of a leaf that have become one set."""
     if forest.leaders[leaf] >> leader & 1:
-        group = _joined(forest, leaf, leaf * LEAF + leader)
-        forest.members[leaf * LEAF + leader] = group
+        slot = leaf * LEAF + leader
+        group = forest.members[slot] | _joined(forest, leaf, slot)
+        forest.members[slot] = group
         forest.leaders[leaf] = forest.leaders[leaf] & ~group | 1 << leader
 
 
