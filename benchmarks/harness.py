@@ -64,7 +64,7 @@ def isolated(
     try:
         return ours.recv() if ours.poll(seconds) else f"over {seconds:g} s"
     except EOFError:
-        return "crashed"
+        return f"crashed under a cap of {gigabytes:g} GB" if gigabytes else "crashed"
     finally:
         child.kill()
         child.join()

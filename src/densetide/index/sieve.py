@@ -4,10 +4,12 @@ Each pair is judged against two limits, one on either side of eps by more than f
 pair that falls between them goes to the float64 comparison, so the answer is always that one's.
 """
 
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
@@ -15,13 +17,14 @@ from densetide.index.distance import LEAF, Ball, fold, rows_near
 from densetide.index.tree import Tree, aligned_zeros
 from densetide.runtime import vectors
 from densetide.runtime.jit import helper, kernel, primitive
-from densetide.runtime.primitives import column, first_lane, lane_range, lanes, scratch
+from densetide.runtime.primitives import column, count_lanes, first_lane, lane_range, lanes, scratch
 from densetide.runtime.threads import run
 from densetide.runtime.vectors import INT, SQUARES
 
 WIDE = 8  # columns from which the copy pays for itself
 
 _FEWEST_LEAVES = 16
+_MANY_REGISTERS = bool(binding.get_host_cpu_features().get("avx512f"))  # enough for the sums of four rows
 _ROUNDING = 2.0**-23  # twice the relative error of one float32 operation
 _FARTHEST = 1e15  # in units of eps; clipping there can only shorten distances, and keeps squares finite
 
@@ -102,31 +105,38 @@ def _sift(block: np.ndarray, rows: int, other: np.ndarray, wanted: int, error: B
         np.float32(((1 + error.limit) * (1 + drift)) ** power),
         np.float32(inner**power if inner > 0 else -1.0),
     )
-    masks, unsure = scratch(4, np.int64), 0
+    picks, masks, unsure = scratch(4, np.int64), scratch(8, np.int64), 0
     while rows:
-        first, rows = first_lane(rows), rows & (rows - 1)
-        second, rows = first_lane(rows) if rows else first, rows & (rows - 1)
-        _scan_twice(other, wanted, column(block, first), column(block, second), error.norm, limits, masks)
-        hits[first], hits[second] = masks[0], masks[2]
-        unsure |= int(masks[0] != masks[1]) << first | int(masks[2] != masks[3]) << second
+        count = 4 if _MANY_REGISTERS and count_lanes(rows) > 2 else 2
+        for at in range(count):
+            picks[at], rows = first_lane(rows) if rows else picks[0], rows & (rows - 1)
+        if count == 4:
+            _scan_four(other, wanted, block, picks, error.norm, limits, masks)
+        else:
+            _scan_two(other, wanted, block, picks, error.norm, limits, masks)
+        for at in range(count):
+            hits[picks[at]] = masks[2 * at]
+            unsure |= int(masks[2 * at] != masks[2 * at + 1]) << picks[at]
     return unsure
 
 
-def _write_scan(builder: Any, norm: int) -> None:
-    """Two rows against a block: each load then feeds two sums, and the processor's units stay busy."""
-    block, wanted, first, second, columns, outer, inner, masks = builder.function.args
-    totals = [cgutils.alloca_once_value(builder, ir.VectorType(ir.FloatType(), LEAF)(None)) for _ in range(2)]
+def _write_scan(builder: Any, norm: int, count: int) -> None:
+    """Several rows against a block: each load then feeds several sums, and the processor's units stay busy."""
+    block, wanted, asking, picks, columns, outer, inner, masks = builder.function.args
+    points = [builder.gep(asking, [builder.load(builder.gep(picks, [INT(at)]))]) for at in range(count)]
+    totals = [cgutils.alloca_once_value(builder, ir.VectorType(ir.FloatType(), LEAF)(None)) for _ in points]
     with vectors.in_stretches(builder, columns, 24) as (stretch, last):
         with stretch as loop:
             at = builder.mul(loop.index, INT(LEAF))
             values = vectors.load(builder, block, at, LEAF)
-            for point, total in zip((first, second), totals, strict=True):
+            for point, total in zip(points, totals, strict=True):
                 query = vectors.spread(builder, builder.load(builder.gep(point, [at])), LEAF)
                 vectors.fold_into(builder, total, builder.fsub(query, values), norm, fused=True)
         near = [
             builder.and_(vectors.at_most(builder, builder.load(total), outer), wanted) for total in totals
         ]
-        with builder.if_then(builder.or_(last, builder.icmp_unsigned("==", builder.or_(*near), INT(0)))):
+        none_near = builder.icmp_unsigned("==", reduce(builder.or_, near), INT(0))
+        with builder.if_then(builder.or_(last, none_near)):
             for which, total in enumerate(totals):
                 sure = builder.and_(vectors.at_most(builder, builder.load(total), inner), near[which])
                 builder.store(near[which], builder.gep(masks, [INT(2 * which)]))
@@ -134,18 +144,25 @@ def _write_scan(builder: Any, norm: int) -> None:
             builder.ret(INT(0))
 
 
-@primitive
-def _scan_twice(
-    _: Any, block: Any, wanted: Any, first: Any, second: Any, norm: Any, limits: Any, masks: Any
-) -> Any:
-    """For each of two rows, write the mask of rows that may be in range, then of those that surely are."""
+def _scanner(count: int) -> Callable[..., int]:
+    """For each of the rows picked, a scan writes the mask of those that may be in range, then that surely are."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        block, first, second, masks = (
+        block, asking, picks, masks = (
             context.make_array(signature.args[at])(context, builder, args[at]) for at in (0, 2, 3, 6)
         )
         columns, limits = builder.extract_value(block.shape, 0), cgutils.unpack_tuple(builder, args[5])
-        values = [block.data, args[1], first.data, second.data, columns, *limits, masks.data]
-        return vectors.call_for_norm(builder, "sieve", _write_scan, args[4], values)
+        values = [block.data, args[1], asking.data, picks.data, columns, *limits, masks.data]
+        write = partial(_write_scan, count=count)
+        return vectors.call_for_norm(builder, f"sieve_{count}", write, args[4], values)
 
-    return types.int64(block, types.int64, first, second, types.int64, limits, masks), emit
+    @primitive
+    def scan(
+        _: Any, block: Any, wanted: Any, asking: Any, picks: Any, norm: Any, limits: Any, masks: Any
+    ) -> Any:
+        return types.int64(block, types.int64, asking, picks, types.int64, limits, masks), emit
+
+    return scan
+
+
+_scan_two, _scan_four = _scanner(2), _scanner(4)
