@@ -46,7 +46,7 @@ only checks that they run. The public data sets are read from the folder in `DEN
 credited in [data.md](data.md).
 
 A ratio compares two timings of one run, on the same input, warm, with the same cores. "(missed)" marks
-one that falls short of the project's target. Timings on this kind of shared machine vary by about a fifth.
+one that falls short of the project's target. Timings on this kind of shared machine vary by a fifth or more.
 """
 
 
