@@ -103,10 +103,10 @@ def run(quick: bool) -> list[Section]:
     return [
         Section(
             "Clustering from scratch",
-            "`fit`, best of up to five runs, each program in a process of its own. The kernels were tuned on the first "
-            'nine workloads and the last. Our answer is checked by brute force on sampled rows; a peer\'s is marked "differs" '
-            "unless its cores, their partition and its noise equal ours. Targets: 2x `dbscan`; 10x "
-            "scikit-learn up to 34 columns and 2x above; 1.6x from the second thread.",
+            "`fit`, best of up to five runs, each program in a process of its own. The kernels were tuned on "
+            "the first nine workloads and the last. Our answer is checked by brute force on sampled rows; a "
+            'peer\'s is marked "differs" unless its cores, their partition and its noise equal ours. Targets: 2x '
+            "`dbscan`; 10x scikit-learn up to 34 columns and 2x above; 1.6x from the second thread.",
             times,
         ),
         Section(
