@@ -82,8 +82,11 @@ def test_a_failure_at_the_very_end_undoes_every_write(site, monkeypatch):
 
 
 @contextlib.contextmanager
-def fragile_link(url, limit):
-    """A URL whose connection breaks after so many sends by the client. Also yields the list of those."""
+def fragile_link(url, limit, at_commit=None):
+    """A URL whose connection breaks after so many sends by the client. Also yields the list of those.
+
+    Sends may arrive joined, so their count varies; it can also break "before" or "after" the COMMIT.
+    """
     port, sent = urlsplit(url).port, []
 
     def relay(limit):
@@ -94,7 +97,12 @@ def fragile_link(url, limit):
                 side = select.select([client, server], [], [])[0][0]
                 if not (data := side.recv(1 << 16)):
                     return
+                commits = side is client and b"COMMIT" in data
+                if commits and at_commit == "before":
+                    return
                 (server if side is client else client).sendall(data)
+                if commits and at_commit == "after":
+                    return
                 if side is client:
                     sent.append(data)
 
@@ -116,10 +124,11 @@ def test_a_cut_connection(site):
     with fragile_link(site.url, 10**9) as (url, sent):
         refresh(url, "t")
     commit = max(at for at, data in enumerate(sent) if b"COMMIT" in data)
-    for limit in [*np.random.default_rng(0).integers(3, commit, 15), commit, commit + 1]:
+    early = [(limit, "before") for limit in np.random.default_rng(0).integers(3, commit, 15)]
+    for cut in [*early, (10**9, "before"), (10**9, "after")]:
         site.run("UPDATE t SET x = -x WHERE id < 60")
         with (
-            fragile_link(site.url, limit) as (url, _),
+            fragile_link(site.url, *cut) as (url, _),
             pytest.raises(ValueError, match="the database reports"),
         ):
             refresh(url, "t")
