@@ -22,6 +22,7 @@ import densetide as package
 from densetide import IncrementalDBSCAN, LeaDenStream, load
 from densetide.core.files import locked
 from densetide.datasets import blobs
+from densetide.river import LeaDenStream as RowByRow
 
 SOURCE = str(Path(package.__file__).parent)
 
@@ -96,6 +97,24 @@ def test_ctrl_c_at_any_line_of_a_stream_leaves_the_old_model_or_the_new(size):
         lambda model: model.partial_fit(X[-size:]),
         view,
     )
+
+
+def interrupt_waiting_rows():
+    def weight_after(line):
+        model = RowByRow(1, 3, half_life=1e15)
+        for step in range(20):
+            model.learn_one({"x": step % 5})
+        return interrupted_at(line, lambda: model.model), model.model.leaders_.weight.sum()
+
+    line, interrupted = 0, True
+    while interrupted:
+        interrupted, weight = weight_after(line := line + 1)
+        assert weight == pytest.approx(20), line
+    assert line > 20
+
+
+def test_ctrl_c_while_waiting_rows_are_learned_counts_each_once():
+    in_main_thread(interrupt_waiting_rows)
 
 
 def interrupt_a_long_fit():

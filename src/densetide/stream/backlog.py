@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from densetide.core.clock import read_times
+from densetide.runtime.interrupts import uninterrupted
 from densetide.stream.engine import StreamEngine
 from densetide.stream.offline import Centres
 
@@ -30,8 +31,9 @@ class Backlog:
 
     def flush(self, engine: StreamEngine) -> None:
         if self.times:
-            engine.learn(self._rows(), self.weights, None if self.times[0] is None else self.times)
-            self.values, self.weights, self.times = array("d"), array("d"), []
+            with uninterrupted():  # or rows that were learned would still wait, and count twice
+                engine.learn(self._rows(), self.weights, None if self.times[0] is None else self.times)
+                self.values, self.weights, self.times = array("d"), array("d"), []
         self._lag = self._asked_at = -1
 
     def _rows(self) -> np.ndarray:
