@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from densetide.core.errors import import_extra
+from densetide.core.weights import HEAVIEST
 from densetide.estimators import stream
 from densetide.stream.backlog import LONGEST, Backlog
 from densetide.stream.offline import Centres
@@ -63,7 +64,7 @@ class LeaDenStream(Clusterer):
         features = self._features or self._name_features(x)
         row = self._read(x, features)
         finite = t is None or (t == t and (not isinstance(t, float | np.floating) or math.isfinite(t)))
-        if type(t) is self._time_type and finite and 0 <= w < 1e100 and self._is_plain(row):
+        if type(t) is self._time_type and finite and 0 <= w < HEAVIEST and self._is_plain(row):
             if self._backlog.add(row, w, t) >= LONGEST:
                 self._backlog.flush(self._model._engine)
         else:

@@ -7,9 +7,10 @@ import numpy as np
 
 from densetide.core.ids import Ids
 from densetide.distributed.folder import Folder, Run
-from densetide.distributed.inputs import bucket_of, is_blank
+from densetide.distributed.inputs import bucket_of
 from densetide.distributed.manifest import Bucket
 from densetide.distributed.records import Records, join
+from densetide.jobs.requests import is_blank
 
 _RECENT_SHARE = 8  # the base is rewritten when the recent changes pass an eighth of it
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -18,9 +17,10 @@ from densetide.distributed.records import Records, group
 from densetide.exact.batch import Batch
 from densetide.io import Dialect, Layout, rows_from_arrow
 from densetide.io.header import fold, require_columns
+from densetide.io.tables import folder_keys, is_data_file
+from densetide.jobs.requests import is_blank
 from densetide.jobs.table import naming_lines
 
-SUFFIXES = (".parquet", ".parq", ".pq", "")
 _PIECE_ROWS = 1 << 20
 
 
@@ -28,6 +28,10 @@ class File(NamedTuple):
     fs: Any
     path: str
     name: str  # in messages
+
+    @property
+    def folder_keys(self) -> dict[str, str]:
+        return folder_keys(self.path.split("/")[:-1])
 
 
 class Piece(NamedTuple):
@@ -49,12 +53,8 @@ def list_files(url: str) -> list[File]:
         raise ValueError("workers cannot read standard input; give --scheduler Parquet files")
     found = fs.glob(root) if "*" in root else fs.find(root)
     top = root.partition("*")[0].rpartition("/")[0] if "*" in root else root
-    files = [
-        File(fs, path, path)
-        for path in sorted(found)
-        if PurePosixPath(path).suffix.lower() in SUFFIXES
-        and not any(part.startswith((".", "_")) for part in path.removeprefix(top).split("/"))
-    ]
+    kept = (path for path in sorted(found) if is_data_file(PurePosixPath(path.removeprefix(top))))
+    files = [File(fs, path, path) for path in kept]
     if not files:
         raise ValueError(f"{url}: no such Parquet file, and no folder that holds any")
     return files
@@ -81,7 +81,7 @@ def list_pieces(file: File, layout: Layout, op_is_optional: bool) -> list[Piece]
         raise ValueError(
             f"{file.name}: cannot be read as Parquet, which --scheduler needs ({error})"
         ) from None
-    names = list(dict.fromkeys([*footer.schema.to_arrow_schema().names, *_folder_keys(file)]))
+    names = list(dict.fromkeys([*footer.schema.to_arrow_schema().names, *file.folder_keys]))
     if op_is_optional and layout.op and fold(layout.op) not in map(fold, names):
         layout = replace(layout, op=None)
     require_columns(names, layout.names, file.name)
@@ -96,11 +96,6 @@ def list_pieces(file: File, layout: Layout, op_is_optional: bool) -> list[Piece]
     return [piece for piece in pieces if piece.rows]
 
 
-def _folder_keys(file: File) -> dict[str, str]:
-    """Columns that Hive-style folders such as ``day=7`` hold."""
-    return dict(unquote(part).split("=", 1) for part in file.path.split("/")[:-1] if "=" in part)
-
-
 def _tables(piece: Piece) -> Iterator[pa.Table]:
     """In batches, since one row group can be larger than a worker."""
     from pyarrow import parquet
@@ -110,12 +105,11 @@ def _tables(piece: Piece) -> Iterator[pa.Table]:
         with file.fs.open(file.path, "rb") as stream:
             reader = parquet.ParquetFile(stream, buffer_size=1 << 22, pre_buffer=False)
             stored, wanted = reader.schema_arrow.names, set(map(fold, piece.layout.names))
-            keys = {key: value for key, value in _folder_keys(file).items() if key not in stored}
+            keys = {key: value for key, value in file.folder_keys.items() if key not in stored}
             columns = [name for name in stored if fold(name) in wanted]
             for batch in reader.iter_batches(_PIECE_ROWS, piece.groups, columns, use_threads=False):
                 for key, value in keys.items():
-                    cell = "" if value == "__HIVE_DEFAULT_PARTITION__" else value
-                    batch = batch.append_column(key, pa.repeat(cell, len(batch)))
+                    batch = batch.append_column(key, pa.repeat(value, len(batch)))
                 yield pa.Table.from_batches([batch])
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{file.name}: cannot be read as Parquet ({error})") from None
@@ -147,12 +141,6 @@ def read_piece(
 
 def send_by_id(run: Run, records: Records, buckets: int) -> Bundle | None:
     return run.send("input", records, group(bucket_of(records.ids, buckets)))
-
-
-def is_blank(coordinates: np.ndarray) -> np.ndarray:
-    if np.isnan(coordinates.sum()):
-        return np.asarray(np.isnan(coordinates).any(axis=1))
-    return np.zeros(len(coordinates), bool)
 
 
 def bucket_of(ids: Ids, buckets: int) -> np.ndarray:

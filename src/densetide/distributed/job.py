@@ -6,11 +6,12 @@ from typing import Any
 
 from densetide.core.ids import read_ids as as_ids
 from densetide.distributed.folder import Folder
-from densetide.distributed.inputs import SUFFIXES, list_files
+from densetide.distributed.inputs import list_files
 from densetide.distributed.intake import Change
 from densetide.distributed.manifest import FORMAT, existing_manifest, read_manifest
 from densetide.distributed.refreshing import Options, refresh
 from densetide.io import read_ids
+from densetide.io.tables import PARQUET_SUFFIXES
 from densetide.jobs.options import RowOptions
 from densetide.jobs.refresh import Refresh
 from densetide.jobs.summary import table_facts
@@ -56,7 +57,7 @@ def _to_delete(request: Refresh, folder: Folder) -> Any:
     if (url := request.delete) is None:
         return ()
     suffix = PurePosixPath(url).suffix.lower()
-    if url != "-" and suffix in SUFFIXES:
+    if url != "-" and suffix in PARQUET_SUFFIXES:
         files = list_files(url)
         if suffix or files[0].fs.head(files[0].path, 4) == b"PAR1":
             return files

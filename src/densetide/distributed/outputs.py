@@ -12,13 +12,14 @@ from densetide.core.ids import Ids
 from densetide.core.table import to_arrow_array
 from densetide.distributed.directory import Directory
 from densetide.distributed.folder import Folder, Ref
-from densetide.distributed.inputs import SUFFIXES, is_blank
 from densetide.distributed.joining import Passage, final_labels
 from densetide.distributed.manifest import Manifest, Partition
 from densetide.distributed.partition import owned_rows
 from densetide.distributed.records import Records
 from densetide.distributed.tiling import Tiling
 from densetide.distributed.workers import Workers
+from densetide.io.tables import PARQUET_SUFFIXES
+from densetide.jobs.requests import is_blank
 
 Part = Callable[[], pa.Table]
 
@@ -29,7 +30,7 @@ _COMPLETE = "_DENSETIDE_SUCCESS"
 def check_outputs(state: Folder, urls: Sequence[str | None]) -> None:
     taken = [state.root]
     for url in filter(None, urls):
-        if url == "-" or PurePosixPath(url).suffix.lower() not in SUFFIXES:
+        if url == "-" or PurePosixPath(url).suffix.lower() not in PARQUET_SUFFIXES:
             raise ValueError(f"{url}: on Dask an output is a folder of Parquet files, such as out.parquet")
         folder = Folder(url)
         if folder.root in taken:

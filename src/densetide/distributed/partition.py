@@ -12,7 +12,6 @@ import numpy as np
 from densetide.core.errors import RowError
 from densetide.core.id_index import rows_of
 from densetide.distributed.folder import Bundle, Folder, Ref, Run
-from densetide.distributed.inputs import is_blank
 from densetide.distributed.manifest import Partition
 from densetide.distributed.records import Records, group, join
 from densetide.distributed.tiling import Sample, Tiling, halo_width
@@ -20,6 +19,7 @@ from densetide.exact.engine import ExactEngine
 from densetide.exact.persistence import from_state, read_facts, to_state
 from densetide.exact.settings import Settings
 from densetide.exact.store import Snapshot
+from densetide.jobs.requests import is_blank
 
 
 @dataclass(frozen=True)
@@ -79,10 +79,11 @@ def apply(
     added = folder.read(*adding) if adding else ground.nothing
     removed = folder.read(*removing) if removing else ground.nothing
     state = folder.load(source.engine) if source.engine else to_state(ExactEngine(ground.settings))
-    held = standings(read_facts(state)[1])
+    is_rebuilt = is_split and source.engine
+    held = standings(read_facts(state)[1]) if len(removed) or is_rebuilt else ground.nothing
     if len(removed):
         departures = _send_departures(ground, number, source, held.among(removed.ids), removed)
-    if is_split and source.engine:
+    if is_rebuilt:
         held = held.without(removed.ids)
         held = held.take(ground.tiling.holds(number, ground.points(held), halo_width(ground.settings)))
         engine = ExactEngine(ground.settings)

@@ -12,7 +12,6 @@ from densetide.core.ids import Ids
 from densetide.core.metrics import Moments
 from densetide.distributed.directory import Directory
 from densetide.distributed.folder import Ref, Run
-from densetide.distributed.inputs import is_blank
 from densetide.distributed.manifest import Bucket
 from densetide.distributed.records import Records, join
 from densetide.distributed.tiling import Sample
@@ -20,7 +19,7 @@ from densetide.exact.batch import Batch
 from densetide.exact.changes import Counts
 from densetide.exact.planning import without_repeats
 from densetide.io import Rows
-from densetide.jobs.requests import NO_IDS, sort_out
+from densetide.jobs.requests import NO_IDS, is_blank, sort_out
 from densetide.jobs.table import naming_lines
 
 

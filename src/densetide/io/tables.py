@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePath
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ from densetide.io.chunk import Chunk, locate
 from densetide.io.header import require_columns
 from densetide.io.rows import Layout
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq", "")
 _CELLS_PER_CHUNK = 1 << 19
 
 
@@ -28,14 +29,21 @@ def arrow_chunks(table: pa.Table, layout: Layout, source: str) -> Iterator[Chunk
         yield Chunk(columns, locate(source, "row", range(start + 1, start + 1 + part.num_rows)))
 
 
+def is_data_file(within: PurePath) -> bool:
+    """For a path within a Parquet folder: not the ``_SUCCESS`` and ``.crc`` that Spark leaves there."""
+    hidden = any(part.startswith((".", "_")) for part in within.parts)
+    return within.suffix.lower() in PARQUET_SUFFIXES and not hidden
+
+
+def folder_keys(folders: Iterable[str]) -> dict[str, str]:
+    """The columns that Hive-style folders such as ``day=7`` hold."""
+    pairs = (unquote(folder).split("=", 1) for folder in folders if "=" in folder)
+    return {key: "" if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+
 def parquet_files(path: Path) -> list[Path]:
-    """The data files of a folder, without the ``_SUCCESS`` and ``.crc`` that Spark leaves there."""
     files = [
-        file
-        for file in sorted(path.rglob("*"))
-        if file.is_file()
-        and file.suffix.lower() in (".parquet", ".parq", ".pq", "")
-        and not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
+        file for file in sorted(path.rglob("*")) if file.is_file() and is_data_file(file.relative_to(path))
     ]
     if not files:
         raise ValueError(f"{path}: the folder holds no Parquet files")
@@ -53,8 +61,7 @@ def fingerprint(file: Path, before: str) -> str:
 def parquet_chunks(file: Path | bytes, layout: Layout, source: str) -> Iterator[Chunk]:
     from pyarrow import parquet
 
-    folders = file.parent.parts if isinstance(file, Path) else ()
-    partitions = dict(unquote(folder).split("=", 1) for folder in folders if "=" in folder)
+    partitions = folder_keys(file.parent.parts if isinstance(file, Path) else ())
     try:
         with parquet.ParquetFile(file if isinstance(file, Path) else pa.BufferReader(file)) as reader:
             stored = reader.schema_arrow.names
@@ -64,14 +71,10 @@ def parquet_chunks(file: Path | bytes, layout: Layout, source: str) -> Iterator[
             start = 1
             for batch in reader.iter_batches(chunk_rows(layout), columns=wanted):
                 columns = {
-                    name: batch[key] if key in wanted else _partition(partitions[key], len(batch))
+                    name: batch[key] if key in wanted else pa.repeat(literal(partitions[key]), len(batch))
                     for name, key in keys.items()
                 }
                 yield Chunk(columns, locate(source, "row", range(start, start + len(batch))))
                 start += len(batch)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise ValueError(f"{source}: cannot be read as Parquet ({error})") from None
-
-
-def _partition(value: str, size: int) -> pa.Array:
-    return pa.repeat(literal("" if value == "__HIVE_DEFAULT_PARTITION__" else value), size)

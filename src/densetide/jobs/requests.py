@@ -22,14 +22,17 @@ class Request:
     deleted: Ids
 
 
+def is_blank(coordinates: np.ndarray) -> np.ndarray:
+    """Which rows have an empty coordinate. One sum shows that none has, as is usual."""
+    if np.isnan(coordinates.sum()):
+        return np.asarray(np.isnan(coordinates).any(axis=1))
+    return np.zeros(len(coordinates), bool)
+
+
 def sort_out(rows: Rows, first_number: int) -> Request:
     """Rows without ids are numbered from ``first_number``. In a change log, an id's last entry wins."""
     ids = read_ids(np.arange(first_number, first_number + len(rows)) if rows.ids is None else rows.ids)
-    empty = (
-        np.isnan(rows.coordinates).any(axis=1)
-        if np.isnan(rows.coordinates.sum())
-        else np.zeros(len(rows), bool)
-    )
+    empty = is_blank(rows.coordinates)
     if rows.ops is None and not empty.any():
         return Request(rows, ids, NO_IDS, NO_IDS)
     last, final = last_rows(ids), np.ones(len(rows), bool)

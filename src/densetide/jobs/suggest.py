@@ -11,7 +11,7 @@ from densetide.core.weights import read_weights
 from densetide.io import read_rows
 from densetide.jobs.advice import scale_advice, shape_advice
 from densetide.jobs.options import RowOptions
-from densetide.jobs.summary import count
+from densetide.report.words import counted
 from densetide.runtime.threads import count_threads
 from densetide.tuning import suggest
 
@@ -47,9 +47,9 @@ def suggest_for_files(inputs: list[str], options: RowOptions, min_samples: int |
 
 def describe_suggestion(facts: dict[str, Any]) -> Iterator[str]:
     sampled = f"a sample of {facts['sampled']:,} of " * (facts["sampled"] < facts["rows"])
-    yield f"Tried {count(len(facts['evidence']), 'setting')} on {sampled}{count(facts['rows'], 'row')}"
+    yield f"Tried {counted(len(facts['evidence']), 'setting')} on {sampled}{counted(facts['rows'], 'row')}"
     if facts["unclustered"]:
-        yield f"Left out {count(facts['unclustered'], 'row')} with an empty coordinate"
+        yield f"Left out {counted(facts['unclustered'], 'row')} with an empty coordinate"
     yield f"{'eps':>10}  min-samples  clusters  noise  largest  stability"
     for place, row in enumerate(facts["alternatives"]):
         yield (

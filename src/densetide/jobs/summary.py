@@ -9,6 +9,7 @@ from densetide.core.events import KINDS, Event, Events
 from densetide.exact.changes import Changes
 from densetide.jobs.advice import table_advice
 from densetide.jobs.table import ClusteredTable
+from densetide.report.words import counted
 
 _LISTED = 5
 
@@ -54,7 +55,7 @@ def describe_table(facts: dict[str, Any]) -> str:
         if facts["unclustered"]
         else ""
     )
-    return f"{count(facts['rows'], 'row')}, {count(facts['clusters'], 'cluster')}, {noise}{blank}"
+    return f"{counted(facts['rows'], 'row')}, {counted(facts['clusters'], 'cluster')}, {noise}{blank}"
 
 
 def describe_refresh(facts: dict[str, Any]) -> Iterator[str]:
@@ -67,7 +68,7 @@ def describe_refresh(facts: dict[str, Any]) -> Iterator[str]:
         for name, word in (names | {"unknown": "to delete were unknown"}).items()
         if facts[name]
     ]
-    yield f"Rows: {', '.join(done) or 'none'}; {count(facts['changed'], 'label')} changed"
+    yield f"Rows: {', '.join(done) or 'none'}; {counted(facts['changed'], 'label')} changed"
     yield from describe_events(Events(Event(**event) for event in facts["events"]), "rows")
     yield f"Now: {describe_table(facts)}"
     yield from (f"Note: {line}" for line in facts["advice"])
@@ -92,14 +93,10 @@ def describe_events(events: Events, unit: str) -> Iterator[str]:
         yield f"  and {len(events) - _LISTED:,} smaller"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def describe_summary(facts: dict[str, Any]) -> str:
     return (
-        f"{count(facts['clusters'], 'cluster')} among {count(facts['leaders'], 'leader')}, after "
-        f"{count(facts['rows'], 'row')}"
+        f"{counted(facts['clusters'], 'cluster')} among {counted(facts['leaders'], 'leader')}, after "
+        f"{counted(facts['rows'], 'row')}"
     )
 
 

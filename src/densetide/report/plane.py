@@ -8,6 +8,7 @@ import numpy as np
 from densetide.core.metrics import Space
 
 _FITTED_ROWS, _HOVERED_COLUMNS = 5000, 4
+_CROWDED = 5000  # clustered dots
 
 
 class Plane(NamedTuple):
@@ -95,7 +96,7 @@ def bounds(places: np.ndarray) -> np.ndarray:
 def first_view(places: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The corners of what to show first. A wide, thin spread of noise must not shrink the clusters to specks."""
     whole, clustered = _frame(places), places[labels >= 0]
-    if len(clustered) < _FITTED_ROWS:
+    if len(clustered) < _CROWDED:
         return whole
     middle = np.quantile(places, [0.01, 0.99], axis=0).clip(*whole)
     return bounds(np.vstack([_frame(clustered), middle]))
