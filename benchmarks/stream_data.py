@@ -1,7 +1,6 @@
 """Labelled streams, where to score them, and the grid of settings that every clusterer is tuned on."""
 
 from functools import cache
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,11 @@ from densetide.datasets import drifting_gaussians, drifting_shapes
 RECENT = 1000  # rows scored at each checkpoint; also every clusterer's horizon or half-life
 MAIN = ("drifting shapes", "drifting Gaussians", "KDD, every fifth row")
 
-Setting = tuple[float, int]  # a radius, and which of a clusterer's four densities, from lenient to strict
+
+class Setting(NamedTuple):
+    radius: float
+    strict: int  # which of a clusterer's four densities, from lenient to strict
+    valley: float = 0.0  # ours only. It comes with ``label_all``, as the peers label every row
 
 
 class Stream(NamedTuple):
@@ -27,7 +30,7 @@ class Stream(NamedTuple):
     @property
     def grid(self) -> list[Setting]:
         """Where tuning starts: six radii, each with the two middle densities."""
-        return list(product(self.scale * np.array([0.45, 0.7, 1, 1.4, 2, 3]), (1, 2)))
+        return [Setting(self.scale * size, strict) for size in (0.45, 0.7, 1, 1.4, 2, 3) for strict in (1, 2)]
 
 
 def file_names() -> list[str]:

@@ -22,6 +22,7 @@ from densetide import LeaDenStream
 from densetide.evaluation import score_labels
 
 MIN_WEIGHTS = (2, 4, 12, 30)
+VALLEY = 0.2  # where its tuning starts
 STEPS = 10  # settings tried after the grid
 RIVER = ("river DenStream", "river DBSTREAM")
 OTHERS = (
@@ -45,10 +46,17 @@ def river_model(name: str, radius: float, strict: int) -> Any:
     )
 
 
+def our_options(setting: Setting, **options: Any) -> dict[str, Any]:
+    weights = (1.2, 2, 4, 10) if options.get("density") == "leader" else MIN_WEIGHTS
+    chosen = {"eps": setting.radius, "min_weight": weights[setting.strict], "half_life": RECENT}
+    return chosen | ({"valley": setting.valley, "label_all": True} if setting.valley else {}) | options
+
+
 def _python_model(
-    name: str, stream: Stream, radius: float, strict: int, options: dict
+    name: str, stream: Stream, setting: Setting, options: dict
 ) -> tuple[Any, Callable, Callable]:
     """The rows in the form that a clusterer takes, how it learns some, and how it labels some."""
+    radius, strict, _ = setting
     if name in RIVER:
         model, rows = river_model(name, radius, strict), [dict(enumerate(row)) for row in stream.X.tolist()]
 
@@ -78,8 +86,7 @@ def _python_model(
 
         model = Birch(stream.X.shape[1], _classes(stream), radius, (10, 20, 50, 100)[strict])
         return stream.X, model.partial_fit, model.predict
-    weights = (1.2, 2, 4, 10) if options.get("density") == "leader" else MIN_WEIGHTS
-    model = LeaDenStream(radius, weights[strict], RECENT, **options)
+    model = LeaDenStream(**our_options(setting, **options))
     return stream.X, model.learn, model.predict
 
 
@@ -97,7 +104,7 @@ def _classes(stream: Stream) -> int:
 def _run_python(
     name: str, stream: Stream, setting: Setting, limit: float, options: dict
 ) -> tuple[float, list]:
-    rows, learn, label = _python_model(name, stream, *setting, options)
+    rows, learn, label = _python_model(name, stream, setting, options)
     spent, labels, start, deadline = 0.0, [], 0, perf_counter() + limit
     for stop in stream.checkpoints:
         for at in range(start, stop, step := stop if name == "densetide" else 500):
@@ -125,7 +132,7 @@ def _class_path() -> str:
 
 def _run_moa(name: str, stream: Stream, setting: Setting, limit: float) -> tuple[float, list]:
     """MOA's DenStream and D-Stream have fixed ranges or cells, so the rows are scaled to suit the radius."""
-    (radius, strict), classes, size = setting, _classes(stream), setting[0] / stream.scale
+    (radius, strict, _), classes, size = setting, _classes(stream), setting.radius / stream.scale
     kernels = max(classes + 1, int(60 / size))
     options = {
         "MOA DenStream": f"denstream.WithDBSCAN -h {RECENT} -e 0.02 -b 0.4 -m {(2.6, 3, 8, 20)[strict]} -i 200 -l 0.1",
@@ -183,10 +190,22 @@ def trial(
     }
 
 
+def _steps_from(setting: Setting) -> list[Setting]:
+    radius, strict, valley = setting
+    moves = ((1.15, 0), (1 / 1.15, 0), (1 / 1.15, -1), (1.15, 1), (1, -1), (1, 1))
+    steps = [Setting(radius * factor, strict + step, valley) for factor, step in moves]
+    steps[2:2] = [Setting(radius, strict, valley * factor) for factor in (2, 0.5) if valley]
+    return [step for step in steps if 0 <= step.strict < 4 and step.valley < 1]
+
+
 def search(
-    name: str, stream: Stream, limit: float, quick: bool = False, **options: Any
+    name: str, stream: Stream, limit: float, quick: bool = False, valleys: bool = False, **options: Any
 ) -> dict[Setting, float]:
-    """The ARI of each setting that ran: the grid, then steps from the best so far."""
+    """The ARI of each setting that ran: the grid, then steps from the best so far.
+
+    With ``valleys``, the lenient half of the grid leaves it to them to part the clusters.
+    """
+    grid = [setting._replace(valley=VALLEY * (valleys and setting.strict == 1)) for setting in stream.grid]
     scores: dict[Setting, float | None] = {}
 
     def attempt(setting: Setting) -> bool:
@@ -197,16 +216,11 @@ def search(
     def ran() -> dict[Setting, float]:
         return {setting: ari for setting, ari in scores.items() if ari is not None}
 
-    for setting in stream.grid[8:9] if quick else reversed(stream.grid):
-        if not attempt(setting) and ran() and setting[1] == 1:  # smaller radii only cost more
+    for setting in grid[8:9] if quick else reversed(grid):
+        if not attempt(setting) and ran() and setting.strict == 1:  # smaller radii only cost more
             break
     for _ in range(0 if quick else STEPS):
-        nearby = (
-            (radius * factor, strict + step)
-            for radius, strict in sorted(ran(), key=scores.get, reverse=True)
-            for factor, step in ((1.15, 0), (1 / 1.15, 0), (1 / 1.15, -1), (1.15, 1), (1, -1), (1, 1))
-            if 0 <= strict + step < 4
-        )
+        nearby = (new for old in sorted(ran(), key=scores.get, reverse=True) for new in _steps_from(old))
         untried = (new for new in nearby if not any(np.allclose(new, old, 0.04, 0) for old in scores))
         if setting := next(untried, None):
             attempt(setting)

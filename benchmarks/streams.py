@@ -13,7 +13,7 @@ import numpy as np
 import densetide.river
 from benchmarks.harness import Section, duration, isolated, peak_gigabytes, ratio, timed
 from benchmarks.stream_data import MAIN, RECENT, Setting, file_names, load
-from benchmarks.stream_peers import MIN_WEIGHTS, OTHERS, RIVER, STEPS, river_model, trial, tune
+from benchmarks.stream_peers import OTHERS, RIVER, STEPS, our_options, river_model, trial, tune
 from densetide import LeaDenStream
 from densetide.datasets import drifting_shapes
 
@@ -22,7 +22,9 @@ LIMIT = 20  # seconds for one setting
 
 def _tune(peer: str, name: str, rows: int, quick: bool) -> Setting | None:
     warnings.simplefilter("ignore")
-    return tune(peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 5, quick)
+    return tune(
+        peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 5, quick, valleys=peer == "densetide"
+    )
 
 
 def _time(peer: str, name: str, rows: int, setting: Setting) -> dict | None:
@@ -81,17 +83,16 @@ def row_by_row(model: object, rows: list[dict], predicting: bool) -> float:
 
 
 def small_calls(results: dict, name: str, count: int) -> dict:
-    X, (radius, strict) = load(name, count).X, results["densetide", name]["setting"]
+    X, options = load(name, count).X, our_options(results["densetide", name]["setting"])
     rows = [dict(enumerate(row)) for row in X[: count // 2].tolist()]
-    settings = (radius, MIN_WEIGHTS[strict], RECENT)
     models = (
-        densetide.river.LeaDenStream(*settings),
-        river_model(RIVER[1], *results[RIVER[1], name]["setting"]),
+        densetide.river.LeaDenStream(**options),
+        river_model(RIVER[1], *results[RIVER[1], name]["setting"][:2]),
     )
-    row_by_row(densetide.river.LeaDenStream(*settings), rows[:100], True)
+    row_by_row(densetide.river.LeaDenStream(**options), rows[:100], True)
     learning = [row_by_row(model, rows[: len(rows) // 2], False) for model in models]
     both = [row_by_row(model, rows[len(rows) // 2 :], True) for model in models]
-    model, batches = LeaDenStream(*settings).partial_fit(X[:RECENT]), np.split(X, range(1000, len(X), 1000))
+    model, batches = LeaDenStream(**options).partial_fit(X[:RECENT]), np.split(X, range(1000, len(X), 1000))
     in_batches = timed(lambda: [model.partial_fit(batch) for batch in batches], 3)[0] / len(X)
     cells = {
         "`learn_one`": (*learning, 2),

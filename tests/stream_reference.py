@@ -100,3 +100,19 @@ class PlainStream:
             for micro in self.micros
             for mini in micro["minis"]
         ]
+
+
+def hills(lengths, weights, is_dense, link, valley):
+    """Each dense leader's peak, by lowering the water. ``lengths`` has the distance of each pair of leaders."""
+    heights = np.maximum(1 - (lengths / link) ** 2, 0) @ weights
+    peak_of = {}
+    for leader in sorted(np.flatnonzero(is_dense), key=lambda leader: -heights[leader]):
+        beside = [other for other in peak_of if lengths[leader, other] <= link]
+        clear = [other for other in beside if heights[leader] < (1 - valley) * heights[peak_of[other]]]
+        if clear:
+            peak = peak_of[min(clear, key=lambda other: lengths[leader, other])]
+        else:
+            peak = max((peak_of[other] for other in beside), key=heights.item, default=leader)
+        drowned = {peak_of[other] for other in beside if other not in clear}
+        peak_of = {other: peak if old in drowned else old for other, old in peak_of.items()} | {leader: peak}
+    return np.array([peak_of[leader] for leader in np.flatnonzero(is_dense)])

@@ -41,6 +41,8 @@ class LeaDenStream(Clusterer):
         sparse_weight: float | None = None,
         covariance: Any = None,
         scale: str | None = None,
+        valley: float | None = None,
+        label_all: bool = False,
     ) -> None:
         parameters = {name: value for name, value in locals().items() if name in stream.LeaDenStream._fixed}
         vars(self).update(parameters)

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from densetide.cli import options as shared
-from densetide.cli.options import Text, option
+from densetide.cli.options import Text, flag, option
 from densetide.cli.output import check_json, progress_bar, say, show
 
 
@@ -37,6 +37,11 @@ def stream(
     density: Annotated[
         Text, option("neighborhood (the default), or leader for the paper's rule.", "RULE", "Model")
     ] = None,
+    valley: Annotated[
+        float | None,
+        option("Part clusters that touch, where the density dips by this share (0.5).", "SHARE", "Model"),
+    ] = None,
+    label_all: Annotated[bool, flag("--label-all", "Give noise its nearest cluster too.", "Model")] = False,
     max_leaders: Annotated[
         int | None, option("The bound on the summary's size (50000).", "N", "Model")
     ] = None,
@@ -73,7 +78,7 @@ def stream(
     check_json(json, labels, events)
     if not (labels or events or report or json or state):
         labels = "-"  # with nowhere else for a result to go, act as a filter
-    model = StreamOptions(eps, min_weight, half_life, window, density, max_leaders)
+    model = StreamOptions(eps, min_weight, half_life, window, density, max_leaders, valley, label_all or None)
     job = Stream(
         input,
         RowOptions.among(given),

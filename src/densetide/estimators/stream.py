@@ -40,6 +40,11 @@ class LeaDenStream(Clusterer):
         For ``mahalanobis``. By default it is estimated from the first rows.
     scale : {"standard", "minmax"}, optional
         Put the columns on one scale, which is fixed from the first rows.
+    valley : float, optional
+        Part clusters that touch, where the density between two peaks dips by this share of the lower one.
+        0.5 cuts bridges; 0.1 parts overlapping blobs, but also breaks up long shapes.
+    label_all : bool
+        Give every row its nearest cluster, however far. ``score_samples`` still tells the outliers.
     n_jobs : int
         Threads for reclustering and labelling; -1 is all cores.
 
@@ -69,6 +74,8 @@ class LeaDenStream(Clusterer):
         sparse_weight: float | None = None,
         covariance: Any = None,
         scale: str | None = None,
+        valley: float | None = None,
+        label_all: bool = False,
         n_jobs: int | None = -1,
     ) -> None:
         self.eps = eps
@@ -81,6 +88,8 @@ class LeaDenStream(Clusterer):
         self.sparse_weight = sparse_weight
         self.covariance = covariance
         self.scale = scale
+        self.valley = valley
+        self.label_all = label_all
         self.n_jobs = n_jobs
 
     def _new_engine(self, columns: list[str] | None) -> StreamEngine:

@@ -27,6 +27,8 @@ class StreamOptions:
     window: Any = None
     density: str | None = None
     max_leaders: int | None = None
+    valley: float | None = None
+    label_all: bool | None = None
 
 
 def open_engine(state: State | None, rows: RowOptions, model: StreamOptions) -> StreamEngine:

@@ -5,7 +5,7 @@ import numpy as np
 from densetide.core.metrics import Space
 from densetide.stream.leaders import living
 from densetide.stream.memory import Memory
-from densetide.stream.offline import Request, Roster, generate_clusters
+from densetide.stream.offline import Roster, generate_clusters
 from densetide.stream.online import Arrivals
 from densetide.stream.settings import AUTO, Choice, Settings
 from densetide.tuning.cloud import plain_radius
@@ -97,7 +97,7 @@ def _kept_apart(settings: Settings, choice: Choice, rows: Arrivals, threads: int
     """Leaders can bridge a gap that rows do not. Narrow eps until they give no cluster much above the trial's."""
     for _ in range(_NARROWINGS):
         memory = _learned(settings, choice, rows)
-        request = Request(settings.density, choice.radius, choice.space.norm, memory.min_weight, 1.0)
+        request = settings.request(choice, memory.min_weight, 1.0)
         outcome = generate_clusters(memory.leaders, request, Roster(), threads)
         if outcome.roster.weights.max(initial=0) <= (choice.largest + _SURPLUS) * outcome.weights.sum():
             break

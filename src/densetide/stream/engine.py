@@ -21,7 +21,7 @@ from densetide.stream import tables, warmup
 from densetide.stream.alerts import warn_once
 from densetide.stream.leaders import fading, from_summary, to_summary
 from densetide.stream.memory import Memory
-from densetide.stream.offline import Outcome, Request, Roster, generate_clusters
+from densetide.stream.offline import Outcome, Roster, generate_clusters
 from densetide.stream.online import Arrivals
 from densetide.stream.settings import AUTO, Choice, Settings
 
@@ -167,8 +167,9 @@ class StreamEngine:
             )
         elif memory.waiting:
             self.memory = memory = warmup.catch_up(memory, self.settings, self.space, self.threads)
-        choice, fade = memory.choice, fading(memory.leaders, memory.rules)
-        request = Request(self.settings.density, choice.radius, choice.space.norm, memory.min_weight, fade)
+        request = self.settings.request(
+            memory.choice, memory.min_weight, fading(memory.leaders, memory.rules)
+        )
         outcome = generate_clusters(memory.leaders, request, memory.roster, self.threads)
         with uninterrupted():
             memory.leaders.minis["cluster"][outcome.minis] = np.where(outcome.is_dense, outcome.labels, NOISE)

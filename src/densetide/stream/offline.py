@@ -18,6 +18,7 @@ from densetide.index.packing import mark_rows, pack
 from densetide.index.tree import NONE, Tree
 from densetide.runtime.vectors import SQUARES, SUM
 from densetide.stream.leaders import Leaders, living
+from densetide.stream.valleys import Landscape, part_at_valleys
 
 # Centres lie farther apart than the rows that they stand for, so they link at a multiple of eps.
 LINK = {"neighborhood": 1.1, "leader": 1.5}
@@ -32,6 +33,16 @@ class Roster(NamedTuple):
     next_id: int = 0
 
 
+class Request(NamedTuple):
+    rule: str
+    radius: float
+    norm: int
+    min_weight: float
+    fading: float
+    valley: float | None = None
+    label_all: bool = False
+
+
 @dataclass
 class Centres:
     """The paper's list of centres: what the offline phase clustered, and with what result."""
@@ -40,8 +51,7 @@ class Centres:
     tree: Tree  # the dense centres are marked
     labels: np.ndarray  # and then NOISE, which is where NONE points
     is_dense: np.ndarray
-    radius: float
-    norm: int
+    request: Request
 
     @cached_property
     def _farthest(self) -> float:
@@ -50,12 +60,14 @@ class Centres:
         With many columns the two steps are nearly at right angles, and add up to less than 1.5 eps.
         """
         cosine = min(2 / math.sqrt(self.points.shape[1]), 1)
-        return self.radius * math.sqrt(1.25 + cosine)
+        return self.request.radius * math.sqrt(1.25 + cosine)
 
     @cached_property
     def _reach(self) -> Reach:
-        linked = same_cluster_reach(ball_of(self.norm, self.radius * min(LINK.values())))
-        return Reach(ball_of(self.norm, self._farthest), linked.close_enough)
+        request = self.request
+        linked = same_cluster_reach(ball_of(request.norm, request.radius * min(LINK.values())))
+        ball = Ball(request.norm, np.inf) if request.label_all else ball_of(request.norm, self._farthest)
+        return Reach(ball, 0.0 if request.valley else linked.close_enough)
 
     def predict(self, points: np.ndarray, threads: int) -> np.ndarray:
         """The label of each point's nearest dense centre within reach."""
@@ -68,20 +80,20 @@ class Centres:
         """
         if not len(self.points):
             return np.full(len(points), NOISE), np.zeros(len(points))
-        tree = self.tree
+        tree, norm = self.tree, self.request.norm
         if not self.is_dense.any():
             mark_rows(tree := pack(self.points, threads), ~self.is_dense)
         nearest = nearest_cores(tree, Reach(self._reach.ball, 0.0), points, threads)
         labels = self.labels[nearest]
         if len(far := np.flatnonzero(nearest == NONE)):
-            nearest[far] = nearest_cores(tree, Reach(Ball(self.norm, np.inf), 0.0), points[far], threads)
+            nearest[far] = nearest_cores(tree, Reach(Ball(norm, np.inf), 0.0), points[far], threads)
         return labels, 0.0 - self.lengths(points - self.points.take(nearest, axis=0))
 
     def lengths(self, offsets: np.ndarray) -> np.ndarray:
         """In units of the reach."""
-        if self.norm == SQUARES:
+        if (norm := self.request.norm) == SQUARES:
             return np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) / self._farthest
-        return np.linalg.norm(offsets, 1 if self.norm == SUM else np.inf, axis=1) / self._farthest
+        return np.linalg.norm(offsets, 1 if norm == SUM else np.inf, axis=1) / self._farthest
 
 
 class Outcome(NamedTuple):
@@ -93,14 +105,6 @@ class Outcome(NamedTuple):
     is_dense: np.ndarray
     weights: np.ndarray
     min_weight: float
-
-
-class Request(NamedTuple):
-    rule: str
-    radius: float
-    norm: int
-    min_weight: float
-    fading: float
 
 
 def generate_clusters(leaders: Leaders, request: Request, roster: Roster, threads: int) -> Outcome:
@@ -116,6 +120,8 @@ def generate_clusters(leaders: Leaders, request: Request, roster: Roster, thread
         density = Density(ball, *whole_weights(weights, request.min_weight))
     tree = pack(points, threads)
     found = cluster(tree, density, len(points), threads, link)
+    if request.valley:
+        found = part_at_valleys(Landscape(tree, points, weights, link), found, ball, request.valley, threads)
     found_labels = np.append(found.labels, NOISE)
     labels, is_dense = found_labels[sent_as], np.append(found.is_core, False)[sent_as]
 
@@ -134,7 +140,7 @@ def generate_clusters(leaders: Leaders, request: Request, roster: Roster, thread
     )
     order, born = np.argsort(ids), np.append(roster.born, leaders.head["rows"])[heirs_of]
     roster, names = Roster(ids[order], sizes[order], born[order], next_id), np.append(ids, NOISE)
-    centres = Centres(points, tree, names[found_labels], found.is_core, request.radius, request.norm)
+    centres = Centres(points, tree, names[found_labels], found.is_core, request)
     return Outcome(centres, roster, events, minis, names[labels], is_dense, weights, request.min_weight)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from densetide.core.metrics import METRICS, Space, ball_of, check_metric
 from densetide.core.units import plain_span, positive, span_length
 from densetide.stream.leaders import PANES, Rules
+from densetide.stream.offline import Request
 
 AUTO = "auto"
 MAX_LEADERS = 50_000
@@ -41,6 +42,8 @@ class Settings:
     sparse_weight: float | None = None
     covariance: Any = None
     scale: str | None = None
+    valley: float | None = None
+    label_all: bool = False
 
     def __post_init__(self) -> None:
         space = Space(check_metric(self.metric, (*METRICS, "mahalanobis")))
@@ -56,6 +59,17 @@ class Settings:
             self.half_life = plain_span(self.half_life, "half_life")
         if self.density not in ("neighborhood", "leader"):
             raise ValueError(f'density must be "neighborhood" or "leader", not {self.density!r}')
+        if self.valley is not None:
+            if not isinstance(self.valley, numbers.Real) or not 0 < float(self.valley) < 1:
+                raise ValueError(
+                    f"valley must be a share above 0 and below 1, such as 0.5, not {self.valley!r}"
+                )
+            if self.density == "leader":
+                raise ValueError('valley is only for density="neighborhood"')
+            self.valley = float(self.valley)
+        if not isinstance(self.label_all, bool | np.bool_):
+            raise ValueError(f"label_all must be True or False, not {self.label_all!r}")
+        self.label_all = bool(self.label_all)
         if not isinstance(self.max_leaders, numbers.Integral) or not 2 <= self.max_leaders <= 10**8:
             raise ValueError(
                 f"max_leaders must be a whole number from 2 to 100,000,000, not {self.max_leaders!r}"
@@ -102,6 +116,10 @@ class Settings:
             dense=choice.min_weight,
             max_leaders=self.max_leaders,
         )
+
+    def request(self, choice: Choice, min_weight: float, fading: float) -> Request:
+        norm = choice.space.norm
+        return Request(self.density, choice.radius, norm, min_weight, fading, self.valley, self.label_all)
 
     def facts(self) -> dict[str, Any]:
         return asdict(self)

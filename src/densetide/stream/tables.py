@@ -16,7 +16,7 @@ def leaders(held: Leaders, outcome: Outcome, space: Space, names: list[str] | No
         "id": held.minis["serial"][minis],
         "micro": np.repeat(held.micros["serial"][micros], held.micros["children"][micros]),
         "weight": outcome.weights,
-        "radius": np.sqrt(held.variances[minis, 0].sum(axis=1)) / outcome.centres.radius,
+        "radius": np.sqrt(held.variances[minis, 0].sum(axis=1)) / outcome.centres.request.radius,
         "is_dense": outcome.is_dense,
         "cluster": outcome.labels,
         "centre": space.unproject(held.means[minis, 0]),
