@@ -99,6 +99,51 @@ def test_the_summary_does_not_depend_on_how_the_stream_is_cut(
     assert reference.same_partition(model.predict(X), whole.predict(X))
 
 
+def swelling(columns, spread):
+    """Rows that call for a few micro leaders, then for too many to measure one by one, and twice over."""
+    random, sizes = np.random.default_rng(columns), [1, spread, 1, spread, 1]
+    return np.concatenate([random.uniform(0, size, (800, columns)) for size in sizes])
+
+
+@pytest.mark.parametrize(("columns", "spread", "eps"), [(2, 90, 1), (40, 9, 2.6), (130, 9, 4.9)])
+def test_leaders_are_the_same_whether_few_or_many_and_however_cut(columns, spread, eps):
+    X, options = swelling(columns, spread), {"eps": eps, "min_weight": 3, "window": 700}
+    X = X[:2400] if columns > 2 else X
+    model, plain, counts = LeaDenStream(**options), PlainStream(**options), []
+    for rows in np.split(X, range(97, len(X), 97)):
+        model = pickle.loads(pickle.dumps(model.learn(rows))) if len(counts) % 3 else model.learn(rows)
+        counts.append(len(set(model.leaders_.micro)))
+    assert max(counts) > 550
+    assert counts[-1] < 100
+    assert np.array_equal(facts(model), facts(LeaDenStream(**options).learn(X)))
+    for row in X[:1700]:
+        plain.learn(row)
+    np.testing.assert_allclose(facts(LeaDenStream(**options).learn(X[:1700])), plain.leaders(), atol=1e-7)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("others", [0, 600])
+@pytest.mark.parametrize("cut", [1, 7, 1000])
+def test_a_row_midway_between_two_leaders_joins_the_older_after_any_cut(metric, others, cut):
+    """The older moves from -1 to -0.5, which makes it as near to 0.25 as the newer, at 1."""
+    line = [*(10 + 3 * np.arange(others)), -1, 1, 0, 0.25]
+    X, model = np.column_stack([line, np.zeros(len(line))]), LeaDenStream(1, 2, window=10_000, metric=metric)
+    for rows in np.split(X, range(cut, len(X), cut)):
+        model.learn(rows)
+    leaders = model.leaders_
+    assert leaders.weight[leaders.micro == others].sum() == 3
+    assert leaders.weight[leaders.micro == others + 1].sum() == 1
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_a_track_whose_every_row_moves_or_founds_a_leader(columns):
+    X = np.cumsum(np.random.default_rng(0).normal(0.1, 0.4, (500, columns)), axis=0)
+    plain = PlainStream(1, 3, 200.5)
+    for row in X:
+        plain.learn(row)
+    np.testing.assert_allclose(facts(LeaDenStream(1, 3, 200.5).learn(X)), plain.leaders(), atol=1e-7)
+
+
 @pytest.mark.skipif("NUMBA_BOUNDSCHECK" in os.environ, reason="this is that run")
 def test_the_stream_kernels_stay_in_bounds():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "cut", __file__]

@@ -20,6 +20,7 @@ METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
 LARGEST = 1e150  # sums of squares stay finite below this
 MAX_COLUMNS = 65_536
 _ROWS_PER_CHECK = 4096
+_NORMS = {"manhattan": SUM, "chebyshev": MAXIMUM}
 
 
 def check_metric(metric: Any, known: tuple[str, ...] = METRICS) -> str:
@@ -63,7 +64,7 @@ class Space:
 
     @property
     def norm(self) -> int:
-        return {"manhattan": SUM, "chebyshev": MAXIMUM}.get(self.metric, SQUARES)
+        return _NORMS.get(self.metric, SQUARES)
 
     def radius(self, eps: Any) -> float:
         """The user's eps, as a length between projected points."""
@@ -134,7 +135,7 @@ class Space:
         if self.metric == "haversine" and width != 2:
             raise ValueError(f"the haversine metric takes two columns, latitude and longitude, not {width}")
         bounds = (90.0, 360.0) if self.metric == "haversine" else (LARGEST, LARGEST)
-        row, axis = divmod(_first_beyond(coordinates.reshape(-1), *bounds), width)
+        row, axis = divmod(_first_beyond(coordinates.ravel(), *bounds), width)
         if row >= 0:
             raise RowError(
                 row, f"column {repr(names[axis]) if names else axis} {self._fault(coordinates[row], axis)}"

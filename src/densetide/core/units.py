@@ -10,12 +10,14 @@ import numpy as np
 
 _METRES = {"m": 1.0, "km": 1e3, "mi": 1609.344, "ft": 0.3048, "nmi": 1852.0}
 _SECONDS = {"ms": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0, "w": 604800.0}
+# The built-in kinds come first, as they are far quicker to test for.
+REAL, WHOLE = (float, int, numbers.Real), (int, numbers.Integral)
 _AMOUNT = re.compile(r"\s*(\d*\.?\d+(?:e[-+]?\d+)?)\s*([a-z]+)\s*")
 
 
 def positive(value: Any, name: str) -> float:
     """``value`` as a float, if it is a finite number above zero."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+    if isinstance(value, bool) or not isinstance(value, REAL) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a number above 0, not {value!r}")
     return float(value)
 
@@ -39,7 +41,7 @@ def spell_metres(length: float) -> str:
 
 def plain_span(span: Any, name: str) -> float | str:
     """A window or half-life in the form that settings keep: a number, or text such as ``"30d"``."""
-    if isinstance(span, timedelta | np.timedelta64):
+    if isinstance(span, (timedelta, np.timedelta64)):
         span = f"{np.timedelta64(span, 'us') / np.timedelta64(1, 's')}s"
     if isinstance(span, str):
         span_length(span, name)

@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from operator import attrgetter
 from types import ModuleType
 from typing import Any, ClassVar, Self
 
@@ -31,7 +32,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     _fixed: ClassVar[tuple[str, ...]]  # parameters that cannot change while the model holds rows
     _last_batch: ClassVar[tuple[str, ...]]  # attributes that describe the rows last fitted
 
-    _fitted_with: list[Any]
+    _fitted_with: tuple[Any, ...]
     n_jobs: int | None
 
     def _new_engine(self, columns: list[str] | None) -> Any:
@@ -66,8 +67,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
         self.__dict__.update(described, _engine=engine, _fitted_with=self._settings())
         return self
 
-    def _settings(self) -> list[Any]:
-        return [getattr(self, name) for name in self._fixed]
+    def _settings(self) -> tuple[Any, ...]:
+        return attrgetter(*self._fixed)(self)
 
     def _fitted(self) -> Any:
         if "_engine" not in vars(self):

@@ -30,7 +30,7 @@ def count_threads(n_jobs: int | None) -> int:
     """Read ``n_jobs`` as scikit-learn does: None is one thread, -1 all cores, -2 all but one."""
     if n_jobs is None:
         return 1
-    if not isinstance(n_jobs, int | numbers.Integral) or n_jobs == 0:
+    if not isinstance(n_jobs, (int, numbers.Integral)) or n_jobs == 0:
         raise ValueError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}")
     return int(n_jobs) if n_jobs > 0 else max(1, _CORES + 1 + int(n_jobs))
 

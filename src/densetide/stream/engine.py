@@ -1,8 +1,7 @@
 """The stream engine's front: learn rows, recluster when asked, label and score."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -11,7 +10,6 @@ import numpy as np
 
 from densetide.core.clock import Clock, check_clock, read_times
 from densetide.core.events import Events
-from densetide.core.metrics import Space
 from densetide.core.state import Notes
 from densetide.core.table import Table
 from densetide.core.weights import read_weights
@@ -22,7 +20,7 @@ from densetide.stream.alerts import warn_once
 from densetide.stream.leaders import fading, from_summary, to_summary
 from densetide.stream.memory import Memory
 from densetide.stream.offline import Outcome, Roster, generate_clusters
-from densetide.stream.online import Arrivals
+from densetide.stream.online import NONE_GIVEN, Arrivals
 from densetide.stream.settings import AUTO, Choice, Settings
 
 _BRIEF = 2048  # rows: Ctrl-C waits for a call this small, while a larger one keeps a copy to go back to
@@ -47,7 +45,7 @@ class StreamEngine:
 
     def __init__(self, settings: Settings, threads: int = 1, columns: list[str] | None = None) -> None:
         self.settings, self.threads, self.columns = settings, threads, columns
-        self.space = Space(settings.metric)  # may be given a scale before the first row
+        self.space = settings.space  # may be given a scale before the first row
         self.memory: Memory | None = None
         self.notes = Notes()
         self.lock = threading.RLock()
@@ -61,8 +59,7 @@ class StreamEngine:
         """The online phase alone."""
         with self.lock:
             rows, clock = self.check(coordinates, weights, times)
-            with self._all_or_nothing(len(coordinates) <= _BRIEF):
-                self._learn(rows, clock)
+            self._all_or_nothing(len(coordinates) <= _BRIEF, self._learn, rows, clock)
             if self.memory:
                 warn_once(self.memory, self.settings)
 
@@ -74,33 +71,37 @@ class StreamEngine:
             rows, clock = self.check(coordinates, weights, times)
             count, cuts = len(coordinates), self._cut_into_steps(rows)
             result = Labelled(np.empty(count, np.int64), np.empty(count if scored else 0), [])
-            with self._all_or_nothing(count <= _BRIEF and len(cuts) <= 8):
-                for start, stop in pairwise(cuts):
-                    self._learn(rows.between(start, stop), clock)
-                    memory, outcome = self._recluster()
-                    points = memory.choice.space.project(coordinates[start:stop], self.threads)
-                    if scored:
-                        found = outcome.centres.score(points, self.threads)
-                        result.labels[start:stop], result.scores[start:stop] = found
-                    else:
-                        result.labels[start:stop] = outcome.centres.predict(points, self.threads)
-                    result.steps.append(Step(stop, memory.events, memory.roster))
-                if self.memory:
-                    self.memory.events = Events(event for step in result.steps for event in step.events)
+            brief = count <= _BRIEF and len(cuts) <= 8
+            self._all_or_nothing(brief, self._learn_in_steps, rows, clock, cuts, result)
             if self.memory:
                 warn_once(self.memory, self.settings)
             return result
+
+    def _learn_in_steps(self, rows: Arrivals, clock: Clock, cuts: list[int], result: Labelled) -> None:
+        for start, stop in pairwise(cuts):
+            self._learn(rows.between(start, stop), clock)
+            memory, outcome = self._recluster()
+            points = memory.choice.space.project(rows.values[start:stop], self.threads)
+            if len(result.scores):
+                result.labels[start:stop], result.scores[start:stop] = outcome.centres.score(
+                    points, self.threads
+                )
+            else:
+                result.labels[start:stop] = outcome.centres.predict(points, self.threads)
+            result.steps.append(Step(stop, memory.events, memory.roster))
+        if self.memory:
+            self.memory.events = Events(event for step in result.steps for event in step.events)
 
     def check(
         self, coordinates: np.ndarray, weights: Any = None, times: Any = None
     ) -> tuple[Arrivals, Clock]:
         times, clock = read_times(times, len(coordinates))
-        weights, rows = read_weights(weights, len(coordinates)), Arrivals(coordinates)
+        weights = read_weights(weights, len(coordinates))
         if len(coordinates):
             self._check_rows(coordinates)
             check_clock(clock, self.memory.clock if self.memory else None, *self.settings.memory)
         return Arrivals(
-            coordinates, rows.weights if weights is None else weights, rows.times if times is None else times
+            coordinates, NONE_GIVEN if weights is None else weights, NONE_GIVEN if times is None else times
         ), clock
 
     def _check_rows(self, coordinates: np.ndarray) -> None:
@@ -119,16 +120,15 @@ class StreamEngine:
             cuts.append(int(clock.searchsorted(clock[cuts[-1]] + length, "right")))
         return cuts
 
-    @contextmanager
-    def _all_or_nothing(self, brief: bool) -> Iterator[None]:
+    def _all_or_nothing(self, brief: bool, work: Callable[..., None], *arguments: Any) -> None:
         before = self.memory
         if brief and before is not None:
             with uninterrupted():
-                yield
+                work(*arguments)
         else:
             try:
                 self.memory = before and replace(before, leaders=from_summary(to_summary(before.leaders)))
-                yield
+                work(*arguments)
             except BaseException:
                 self.memory = before
                 raise

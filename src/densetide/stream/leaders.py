@@ -1,4 +1,4 @@
-"""The summary: micro leaders in an R*-tree, each holding a few mini-micro leaders ("minis").
+"""The summary: micro leaders, each holding a few mini-micro leaders ("minis").
 
 A mini keeps a weight, a mean and a variance in each of its *layers*. Layer 0 is the whole; with a
 sliding window, the others are its panes. Fading is lazy: a row that arrives at time t is entered with
@@ -11,21 +11,23 @@ import numpy as np
 
 from densetide.index.distance import Ball
 from densetide.index.packing import pack
-from densetide.index.tree import NONE, Tree
-from densetide.runtime.jit import helper, kernel
+from densetide.index.tree import Tree, empty_tree
+from densetide.runtime.jit import helper, inner_kernel
 from densetide.runtime.vectors import SQUARES
 from densetide.stream.spacing import distance
 
 CHILDREN = 16  # minis in one micro leader, at most: with many columns each row would start its own
 PANES = 10
+# From so many micro leaders, or so many of their coordinates, a tree is faster than measuring them all.
+_MANY, _MANY_VALUES = 512, 4096
+WIDEST_UNINDEXED = 128
+_NO_TREE = empty_tree(1, 0, 0)
 
-# A ``serial`` is the number of the row that founded the leader. A free record links to the next.
-MICRO = np.dtype([(name, "i8") for name in ("serial", "rows", "children", "next_free")])
-MINI = np.dtype([(name, "i8") for name in ("serial", "cluster", "next_free")])
+# A ``serial`` is the number of the row that founded the leader.
+MICRO = np.dtype([(name, "i8") for name in ("serial", "rows", "children")])
+MINI = np.dtype([(name, "i8") for name in ("serial", "cluster")])
 COUNTERS = [("rows", "i8"), ("weighed", "i8"), ("weight", "f8"), ("now", "f8"), ("origin", "f8")]
-_HEAD = np.dtype(
-    COUNTERS + [(name, "i8") for name in ("micros", "minis", "free_micro", "free_mini", "moves")]
-)
+_HEAD = np.dtype(COUNTERS + [(name, "i8") for name in ("micros", "minis", "many", "moves")])
 
 
 class Rules(NamedTuple):
@@ -39,10 +41,12 @@ class Rules(NamedTuple):
 
 
 class Leaders(NamedTuple):
-    tree: Tree  # of the micro leaders' centres
+    tree: Tree  # of the micro leaders' centres; it has no room until they are many
+    roll: np.ndarray  # the numbers of the micro leaders, oldest first, and then those that are free
     micros: np.ndarray
     centres: np.ndarray  # (micros, columns)
     children: np.ndarray  # (micros, CHILDREN), oldest first
+    spare: np.ndarray  # from position ``head.minis`` on, the numbers that are free for minis
     minis: np.ndarray
     weights: np.ndarray  # (minis, layers)
     means: np.ndarray  # (minis, layers, columns)
@@ -62,52 +66,57 @@ class Summary(NamedTuple):
     counters: dict[str, float]
 
 
-def empty_summary(columns: int, windowed: bool, by_column: bool) -> Summary:
-    layers = 1 + PANES * windowed
-    moments = (
-        np.zeros((0, layers)),
-        np.zeros((0, layers, columns)),
-        np.zeros((0, layers, columns if by_column else 1)),
-    )
-    return Summary(
-        np.zeros(0, MICRO),
-        np.zeros((0, columns)),
-        np.zeros(0, MINI),
-        *moments,
-        {name: 0 for name, _ in COUNTERS},
+def empty_leaders(columns: int, layers: int, spreads: int, micros: int = 0, minis: int = 0) -> Leaders:
+    """No leaders yet, and room for over twice so many."""
+    many = min(_MANY, _MANY_VALUES // columns) if columns <= WIDEST_UNINDEXED else 0
+    micros, minis = 2 * micros + 64 + many, 2 * minis + 256 + 2 * many
+    head = np.zeros(1, _HEAD)
+    head["many"] = many
+    return Leaders(
+        _NO_TREE if many else pack(np.empty((0, columns)), capacity=micros),
+        np.arange(micros),
+        np.zeros(micros, MICRO),
+        np.empty((micros, columns)),
+        np.empty((micros, CHILDREN), np.int32),
+        np.arange(minis),
+        np.empty(minis, MINI),
+        np.empty((minis, layers)),
+        np.zeros((minis, layers, columns)),
+        np.zeros((minis, layers, spreads)),
+        head,
     )
 
 
 def from_summary(summary: Summary) -> Leaders:
-    """Working arrays with room for twice as many leaders, and a freshly packed tree."""
-    micros, minis = len(summary.micros), len(summary.minis)
+    """Fresh working arrays, with a freshly packed tree if the micro leaders are many."""
+    micros, (minis, layers, columns) = len(summary.micros), summary.means.shape
+    leaders = empty_leaders(columns, layers, summary.variances.shape[2], micros, minis)
+    for name, values in zip(Summary._fields[:-1], summary[:-1], strict=True):
+        getattr(leaders, name)[: len(values)] = values
+    counts, many = summary.micros["children"], leaders.head["many"][0]
+    leaders.children[:micros] = (np.cumsum(counts) - counts)[:, None] + np.arange(CHILDREN)
+    leaders.head[0] = (*(summary.counters[name] for name, _ in COUNTERS), micros, minis, many, 0)
+    return (
+        leaders._replace(tree=pack(summary.centres, capacity=len(leaders.micros)))
+        if micros >= many
+        else leaders
+    )
 
-    def with_room(values: np.ndarray) -> np.ndarray:
-        array = np.zeros((2 * len(values) + 256, *values.shape[1:]), values.dtype)
-        array[: len(values)] = values
-        return array
 
-    counts = summary.micros["children"]
-    children = ((np.cumsum(counts) - counts)[:, None] + np.arange(CHILDREN)).astype(np.int32)
-    head = np.array([(*(summary.counters[name] for name, _ in COUNTERS), micros, minis, 0, 0, 0)], _HEAD)
-    arrays = map(with_room, (summary.micros, summary.centres, children, *summary[2:6]))
-    leaders = Leaders(pack(summary.centres, capacity=2 * micros + 256), *arrays, head)  # type: ignore[call-arg]
-    for records, used, name in ((leaders.micros, micros, "free_micro"), (leaders.minis, minis, "free_mini")):
-        records["next_free"][used:] = np.append(np.arange(used + 1, len(records)), NONE)
-        head[name] = used
-    return leaders
+@helper
+def is_indexed(leaders: Leaders) -> bool:
+    return len(leaders.tree.slots) > 0
 
 
 def living(leaders: Leaders) -> tuple[np.ndarray, np.ndarray]:
     """The micro leaders, oldest first, and the minis of each in turn."""
-    micros = np.flatnonzero(leaders.micros["children"])
-    micros = micros[np.argsort(leaders.micros["serial"][micros])]
+    micros = leaders.roll[: leaders.head["micros"][0]].copy()
     minis = np.empty(leaders.head["minis"][0], np.int64)
     _list_minis(leaders.micros, leaders.children, micros, minis)
     return micros, minis
 
 
-@kernel
+@inner_kernel
 def _list_minis(records: np.ndarray, children: np.ndarray, micros: np.ndarray, minis: np.ndarray) -> None:
     count = 0
     for micro in micros:

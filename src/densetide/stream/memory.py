@@ -6,10 +6,12 @@ from typing import Self
 from densetide.core.clock import Clock
 from densetide.core.events import Events
 from densetide.stream import online
-from densetide.stream.leaders import Leaders, Rules, empty_summary, fading, from_summary, living
+from densetide.stream.leaders import Leaders, Rules, fading, living
 from densetide.stream.offline import Outcome, Roster
 from densetide.stream.online import Arrivals
 from densetide.stream.settings import Choice, Settings
+
+_NO_CLUSTERS = Roster()
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Memory:
     columns: int
     first_rows: tuple[Arrivals, ...] | None  # until the choice is final
     waiting: int = 0  # how many of the first rows the leaders have yet to take in
-    roster: Roster = field(default_factory=Roster)
+    roster: Roster = _NO_CLUSTERS
     events: Events = field(default_factory=Events)
     clustered_at: int = 0  # how many rows had been learned at the last offline phase
     overflowed: bool = False
@@ -30,9 +32,7 @@ class Memory:
 
     @classmethod
     def empty(cls, settings: Settings, choice: Choice, clock: Clock, columns: int) -> Self:
-        width = 3 if settings.metric == "haversine" else columns
-        summary = empty_summary(width, settings.window is not None, settings.metric == "mahalanobis")
-        return cls(choice, settings.rules(choice), from_summary(summary), clock, columns, None)
+        return cls(choice, settings.rules(choice), settings.empty_leaders(columns), clock, columns, None)
 
     @property
     def rows(self) -> int:
@@ -47,6 +47,7 @@ class Memory:
         return max(self.choice.min_weight, self.choice.share * float(held))
 
     def take_in(self, rows: Arrivals, threads: int) -> None:
-        points = self.choice.space.project(rows.values, threads)
-        self.leaders, overflowed = online.learn(self.leaders, self.rules, Arrivals(points, *rows[1:]))
+        if (points := self.choice.space.project(rows.values, threads)) is not rows.values:
+            rows = rows._replace(values=points)
+        self.leaders, overflowed = online.learn(self.leaders, self.rules, rows)
         self.overflowed, self.outcome = self.overflowed or overflowed, None

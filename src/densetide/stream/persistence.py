@@ -11,7 +11,7 @@ from densetide.core.metrics import Space
 from densetide.core.state import Notes, State, require, require_counts, sound_state
 from densetide.dbscan.clustering import NOISE
 from densetide.stream.engine import StreamEngine
-from densetide.stream.leaders import CHILDREN, MICRO, MINI, Summary, empty_summary, from_summary, to_summary
+from densetide.stream.leaders import CHILDREN, MICRO, MINI, Summary, from_summary, to_summary
 from densetide.stream.memory import Memory
 from densetide.stream.offline import Roster
 from densetide.stream.online import Arrivals
@@ -109,8 +109,7 @@ def _read_memory(state: State, settings: Settings) -> Memory:
 
 
 def _read_summary(state: State, settings: Settings, columns: int) -> Summary:
-    width = 3 if settings.metric == "haversine" else columns
-    like, parts = empty_summary(width, settings.window is not None, settings.metric == "mahalanobis"), {}
+    like, parts = settings.empty_leaders(columns), {}
     for kind, (dtype, names) in _RECORDS.items():
         parts[f"{kind}s"] = records = np.zeros(len(state.arrays[f"{kind}_serial"]), dtype)
         for name in names:

@@ -4,7 +4,7 @@ import numpy as np
 
 from densetide.index.editing import delete_row, move_row
 from densetide.runtime.jit import helper, kernel
-from densetide.stream.leaders import PANES, Leaders, Rules, absorb, living
+from densetide.stream.leaders import PANES, Leaders, Rules, absorb, is_indexed, living
 
 
 @helper
@@ -23,10 +23,10 @@ def prune_leaders(leaders: Leaders, rules: Rules) -> None:
     head, windowed = leaders.head[0], leaders.weights.shape[1] > 1
     fade = 2.0 ** ((head.origin - head.now) / rules.half_life)
     sparse = rules.sparse if rules.sparse >= 0 else 0.5 * min(head.weight / max(head.weighed, 1), rules.dense)
-    for micro in range(len(leaders.micros)):
+    count, head.micros = head.micros, 0
+    for at in range(count):
+        micro = leaders.roll[at]
         record, kept = leaders.micros[micro], 0
-        if not record.children:
-            continue
         for child in range(record.children):
             mini = leaders.children[micro, child]
             leaders.weights[mini, 0] *= fade
@@ -35,15 +35,15 @@ def prune_leaders(leaders: Leaders, rules: Rules) -> None:
             if leaders.weights[mini, 0] > (0 if windowed else sparse):
                 leaders.children[micro, kept], kept = mini, kept + 1
             else:
-                leaders.minis[mini].next_free = head.free_mini
-                head.free_mini = mini
                 head.minis -= 1
+                leaders.spare[head.minis] = mini
         record.children = kept
         if kept:
             recentre(leaders, micro)
-        else:
+            leaders.roll[at], leaders.roll[head.micros] = leaders.roll[head.micros], micro
+            head.micros += 1
+        elif is_indexed(leaders):
             delete_row(leaders.tree, micro)
-            record.next_free, head.free_micro, head.micros = head.free_micro, micro, head.micros - 1
     head.origin = head.now
 
 
@@ -70,7 +70,7 @@ def recentre(leaders: Leaders, micro: int) -> None:
         share = leaders.weights[mini, 0] / total
         for axis in range(len(centre)):
             centre[axis] = mean[axis] if child == 0 else centre[axis] + share * (mean[axis] - centre[axis])
-    if leaders.micros[micro].rows > 1:
+    if leaders.micros[micro].rows > 1 and is_indexed(leaders):
         move_row(leaders.tree, micro, centre)
         leaders.head[0].moves += 1
 

@@ -1,20 +1,21 @@
 """What defines a stream model: the user's settings, and what was chosen for those left open."""
 
 import math
-import numbers
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from densetide.core.metrics import METRICS, Space, ball_of, check_metric
-from densetide.core.units import plain_span, positive, span_length
-from densetide.stream.leaders import PANES, Rules
+from densetide.core.units import REAL, WHOLE, plain_span, positive, span_length
+from densetide.stream.leaders import PANES, Leaders, Rules, empty_leaders
 from densetide.stream.offline import Request
 
 AUTO = "auto"
 MAX_LEADERS = 50_000
 MINI_RADIUS = 0.5  # of eps
+_METRICS = (*METRICS, "mahalanobis")
+_SPACES = {metric: Space(metric) for metric in _METRICS}
 
 
 class Choice(NamedTuple):
@@ -46,7 +47,7 @@ class Settings:
     label_all: bool = False
 
     def __post_init__(self) -> None:
-        space = Space(check_metric(self.metric, (*METRICS, "mahalanobis")))
+        space = _SPACES[check_metric(self.metric, _METRICS)]
         space.check_scale(self.scale)
         if not (isinstance(self.eps, str) and self.eps == AUTO):
             space.radius(self.eps)
@@ -60,24 +61,24 @@ class Settings:
         if self.density not in ("neighborhood", "leader"):
             raise ValueError(f'density must be "neighborhood" or "leader", not {self.density!r}')
         if self.valley is not None:
-            if not isinstance(self.valley, numbers.Real) or not 0 < float(self.valley) < 1:
+            if not isinstance(self.valley, REAL) or not 0 < float(self.valley) < 1:
                 raise ValueError(
                     f"valley must be a share above 0 and below 1, such as 0.5, not {self.valley!r}"
                 )
             if self.density == "leader":
                 raise ValueError('valley is only for density="neighborhood"')
             self.valley = float(self.valley)
-        if not isinstance(self.label_all, bool | np.bool_):
+        if not isinstance(self.label_all, (bool, np.bool_)):
             raise ValueError(f"label_all must be True or False, not {self.label_all!r}")
         self.label_all = bool(self.label_all)
-        if not isinstance(self.max_leaders, numbers.Integral) or not 2 <= self.max_leaders <= 10**8:
+        if not isinstance(self.max_leaders, WHOLE) or not 2 <= self.max_leaders <= 10**8:
             raise ValueError(
                 f"max_leaders must be a whole number from 2 to 100,000,000, not {self.max_leaders!r}"
             )
         self.max_leaders = int(self.max_leaders)
         if self.sparse_weight is not None:
             self.sparse_weight = positive(self.sparse_weight, "sparse_weight")
-            if self.min_weight != AUTO and self.sparse_weight >= self.min_weight:
+            if not isinstance(self.min_weight, str) and self.sparse_weight >= self.min_weight:
                 raise ValueError("sparse_weight must be below min_weight")
         if self.covariance is not None:
             matrix = np.asarray(self.covariance, np.float64)
@@ -87,6 +88,11 @@ class Settings:
                 raise ValueError("covariance must be a square, symmetric matrix of numbers")
             space.whitened_by(matrix)
             self.covariance = matrix.tolist()
+
+    @property
+    def space(self) -> Space:
+        """Before any scale or whitening."""
+        return _SPACES[self.metric]
 
     @property
     def memory(self) -> tuple[float | str, str]:
@@ -102,7 +108,8 @@ class Settings:
 
         Under the neighbourhood rule no leader is dense on its own, so the gap is one half-life.
         """
-        gap, norm = self.span, choice.space.norm
+        gap = span = self.span
+        norm = choice.space.norm
         if self.window is not None:
             gap /= PANES
         elif self.density == "leader":
@@ -110,12 +117,16 @@ class Settings:
         return Rules(
             micro=ball_of(norm, choice.radius),
             mini=ball_of(norm, choice.radius * MINI_RADIUS),
-            half_life=self.span if self.window is None else math.inf,
+            half_life=span if self.window is None else math.inf,
             gap=gap,
             sparse=self.sparse_weight or -1.0,
             dense=choice.min_weight,
             max_leaders=self.max_leaders,
         )
+
+    def empty_leaders(self, columns: int) -> Leaders:
+        width, layers = 3 if self.metric == "haversine" else columns, 1 if self.window is None else 1 + PANES
+        return empty_leaders(width, layers, width if self.metric == "mahalanobis" else 1)
 
     def request(self, choice: Choice, min_weight: float, fading: float) -> Request:
         norm = choice.space.norm

@@ -1,4 +1,4 @@
-"""The distance between two rows that each lie in one piece, four columns at a time."""
+"""Distances to leaders, in vector code: from one row four columns at a time, and from a block of rows at once."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from densetide.index.distance import LEAF
 from densetide.runtime import vectors
 from densetide.runtime.jit import primitive
 from densetide.runtime.vectors import INT, MAXIMUM, NORMS
@@ -44,3 +45,60 @@ def distance(_: Any, point: Any, other: Any, norm: Any) -> Any:
         return builder.load(result)
 
     return types.float64(point, other, types.int64), emit
+
+
+def _write_challenge(builder: Any, norm: int) -> None:
+    block, *standings, centres, columns, listed, count = builder.function.args
+    nearest, best, second = held = [
+        cgutils.alloca_once_value(builder, vectors.load(builder, array, INT(0), LEAF)) for array in standings
+    ]
+    zeros = ir.VectorType(ir.DoubleType(), LEAF)(None)
+    totals, before = (cgutils.alloca_once_value(builder, zeros) for _ in range(2))
+    with cgutils.for_range(builder, count) as outer:
+        row = builder.load(builder.gep(listed, [outer.index]))
+        centre = builder.gep(centres, [builder.mul(row, columns)])
+        builder.store(zeros, totals)
+        with cgutils.for_range(builder, columns) as inner:
+            value = vectors.spread(builder, builder.load(builder.gep(centre, [inner.index])), LEAF)
+            values = vectors.load(builder, block, builder.mul(inner.index, INT(LEAF)), LEAF)
+            vectors.fold_into(builder, totals, builder.fsub(value, values), norm, fused=True)
+        length, least = builder.load(totals), builder.load(best)
+        wins, loser = builder.fcmp_ordered("<", length, least), vectors.larger(builder, least, length)
+        builder.store(
+            builder.select(wins, vectors.spread(builder, row, LEAF), builder.load(nearest)), nearest
+        )
+        builder.store(vectors.smaller(builder, loser, builder.load(second)), second)
+        builder.store(vectors.smaller(builder, length, least), best)
+        builder.store(least, before)
+    for variable, array in zip(held, standings, strict=True):
+        builder.store(builder.load(variable), builder.bitcast(array, variable.type), align=4)
+    tied = builder.fcmp_ordered("==", builder.load(totals), builder.load(before))
+    builder.ret(builder.zext(builder.bitcast(tied, ir.IntType(LEAF)), INT))
+
+
+@primitive
+def challenge(_: Any, ahead: Any, centres: Any, listed: Any, count: Any, norm: Any) -> Any:
+    """Each of the first ``count`` listed centres in turn takes those rows of a lookahead that it is nearer to.
+
+    Returns the mask of the rows for which the last one tied.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kinds, values = (
+            [*ahead.types[:4], centres, listed],
+            [*cgutils.unpack_tuple(builder, args[0])[:4], *args[1:3]],
+        )
+        *arrays, table, rows = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(kinds, values, strict=True)
+        )
+        given = [
+            *(array.data for array in arrays),
+            table.data,
+            builder.extract_value(table.shape, 1),
+            rows.data,
+            args[3],
+        ]
+        return vectors.call_for_norm(builder, "challenge", _write_challenge, args[4], given)
+
+    return types.int64(ahead, centres, listed, types.int64, types.int64), emit
