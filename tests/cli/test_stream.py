@@ -45,6 +45,25 @@ def test_a_file_that_grows_is_resumed_where_it_stopped(tmp_path):
     assert "made by densetide stream" in densetide("refresh", "in.csv", "--state", "state").err
 
 
+def test_valleys_and_labels_for_all_are_the_librarys_and_stay_with_the_state(tmp_path):
+    random = np.random.default_rng(0)
+    X = random.normal(0, 0.4, (1000, 2)) + random.integers(0, 2, (1000, 1)) * [1.7, 0]
+    X[-1] = 50
+    (tmp_path / "in.csv").write_text("x,y\n" + lines_of(X))
+    plain = densetide("stream", "in.csv", *MODEL, "--state", "plain", "--json")
+    densetide(
+        "stream", "in.csv", *MODEL, "--valley", "0.3", "--label-all", "--state", "state", "--labels", "l.csv"
+    )
+    labels = [int(row["cluster"]) for row in read_csv(tmp_path / "l.csv")]
+    assert (plain.facts["clusters"], set(labels)) == (1, {0, 1})
+    assert labels == LeaDenStream(0.3, 10, 1000, valley=0.3, label_all=True).fit(X).labels_.tolist()
+    assert (load("state").valley, load("state").label_all) == (0.3, True)
+    refusal = densetide("stream", "in.csv", "--state", "plain", "--label-all").err
+    assert "--label-all contradicts the state, which was made without --label-all" in " ".join(
+        refusal.split()
+    )
+
+
 def test_labels_do_not_depend_on_how_a_file_was_saved(tmp_path):
     X = drifting_shapes(250_000).X
     (tmp_path / "plain.csv").write_text("x,y\n" + lines_of(X))

@@ -39,7 +39,9 @@ def stream(
     ] = None,
     valley: Annotated[
         float | None,
-        option("Part clusters that touch, where the density dips by this share (0.5).", "SHARE", "Model"),
+        option(
+            "Part clusters that touch, where the density dips by this share, such as 0.5.", "SHARE", "Model"
+        ),
     ] = None,
     label_all: Annotated[bool, flag("--label-all", "Give noise its nearest cluster too.", "Model")] = False,
     max_leaders: Annotated[

@@ -89,8 +89,9 @@ def amount(text: Any) -> Any:
 
 
 def contradiction(option: str, given: Any, stored: Any) -> ValueError:
-    made = f"without {option}" if stored is None else f"with {option} {stored}"
+    made = f"without {option}" if stored is None or stored is False else f"with {option} {stored}"
+    named = option if given is True else f"{option} {given}"
     return ValueError(
-        f"{option} {given} contradicts the state, which was made {made}. Leave the option out; "
+        f"{named} contradicts the state, which was made {made}. Leave the option out; "
         "or, to rebuild with it, load all the data into a new state (cluster ids then start afresh)"
     )

@@ -128,7 +128,7 @@ def describe_state(facts: dict[str, Any]) -> Iterator[str]:
     exact = facts["engine"] == "exact"
     yield f"{'Exact DBSCAN' if exact else 'LeaDen-Stream'}: {(describe_table if exact else describe_summary)(facts)}"
     for name, value in facts["settings"].items():
-        if value is not None and name != "covariance":
+        if value is not None and value is not False and name != "covariance":
             plain = f"{value:.10g}" if isinstance(value, float) else value
             yield f"  {name}: {', '.join(value) if isinstance(value, list) else plain}"
 

@@ -154,7 +154,9 @@ def _stream_subject(engine: StreamEngine) -> Subject:
             "Mini-micro leaders": f"{len(minis):,}",
             "Weight held": number(round(float(outcome.weights.sum()), 1)),
         },
-        settings={name: facts[name] for name in ("eps", "min_weight", forgetting, "metric", "scale")},
+        settings={
+            name: facts[name] for name in ("eps", "min_weight", forgetting, "metric", "scale", "valley")
+        },
         space=space,
         columns=_column_names(engine, space),
         clusters=clusters,

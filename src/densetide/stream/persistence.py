@@ -7,7 +7,7 @@ import numpy as np
 
 from densetide.core.clock import Clock
 from densetide.core.events import Events
-from densetide.core.metrics import Space
+from densetide.core.metrics import MAX_COLUMNS, Space
 from densetide.core.state import Notes, State, require, require_counts, sound_state
 from densetide.dbscan.clustering import NOISE
 from densetide.stream.engine import StreamEngine
@@ -80,6 +80,7 @@ def _read_memory(state: State, settings: Settings) -> Memory:
         all(map(math.isfinite, [*counters.values(), *choice[1:]])) and min(choice[1:3]) > 0, "the counters"
     )
     require(facts["clock"] in get_args(Clock) and counters["origin"] <= counters["now"], "the counters")
+    require(0 < facts["columns"] <= MAX_COLUMNS, "the columns")
     choice.space.require_width(facts["columns"])
     ids = state.array("cluster_ids", np.int64, None)
     weights = state.array("cluster_weights", np.float64, len(ids))
