@@ -5,6 +5,7 @@ import importlib
 import os
 import platform
 import re
+from collections import defaultdict
 from importlib import metadata
 from pathlib import Path
 
@@ -47,6 +48,7 @@ credited in [data.md](data.md).
 
 A ratio compares two timings of one run, on the same input, warm, with the same cores. "(missed)" marks
 one that falls short of the project's target. Timings on this kind of shared machine vary by a fifth or more.
+Each part was measured on:
 """
 
 
@@ -56,7 +58,7 @@ def machine() -> str:
     installed = {found.name.lower().replace("_", "-"): found.version for found in metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
     hardware = f"{os.cpu_count()} cores of {name[1] if name else platform.processor()}, {platform.system()}"
-    return f"Hardware: {hardware}. Python {platform.python_version()}, {versions}.\n"
+    return f"{hardware}. Python {platform.python_version()}, {versions}."
 
 
 def render(section: Section, save_figure: bool) -> str:
@@ -78,10 +80,19 @@ def render(section: Section, save_figure: bool) -> str:
 
 
 def rewrite(part: str, text: str) -> None:
-    pieces = re.split(r"<!-- (\w+) -->\n", PAGE.read_text() if PAGE.exists() else "")
-    parts = dict(zip(pieces[1::2], pieces[2::2], strict=True)) | {part: text}
-    body = "\n".join(f"<!-- {name} -->\n{parts[name].rstrip()}\n" for name in PARTS if name in parts)
-    PAGE.write_text(f"{INTRODUCTION}\n{machine()}\n{body}")
+    """Each part's marker keeps the machine that measured it, as the others may have run elsewhere."""
+    pieces = re.split(r"<!-- (\w+): (.*) -->\n", PAGE.read_text() if PAGE.exists() else "")
+    found = {pieces[at]: pieces[at + 1 : at + 3] for at in range(1, len(pieces), 3)} | {
+        part: [machine(), text]
+    }
+    parts, measured = {name: found[name] for name in PARTS if name in found}, defaultdict(list)
+    for name, (where, _) in parts.items():
+        measured[where].append(name)
+    machines = "".join(
+        f"- {', '.join(f'`{name}`' for name in names)}: {where}\n" for where, names in measured.items()
+    )
+    body = "\n".join(f"<!-- {name}: {where} -->\n{text.rstrip()}\n" for name, (where, text) in parts.items())
+    PAGE.write_text(f"{INTRODUCTION}\n{machines}\n{body}")
 
 
 def main() -> None:

@@ -14,12 +14,14 @@ STREAMS = (
     *MAIN,
     "shapes/chameleon_t4_8k",
     "shapes/chameleon_t7_10k",
+    "shapes/d31",
+    "shapes/worms_2",
     "streams/souza_GEARS_2C_2D",
     "streams/pendigits",
 )
 
 
-def sweep(stream: Stream, **options: str) -> str:
+def sweep(stream: Stream, **options: object) -> str:
     if options.get("metric") == "mahalanobis":  # the grid of radii must be in whitened units
         space = LeaDenStream(1, 1, metric="mahalanobis").learn(stream.X[:4096])._engine.memory.choice.space
         sample = space.project(stream.X[: stream.checkpoints[0]][-500:])
@@ -47,7 +49,9 @@ def run(quick: bool) -> list[Section]:
             }
             with mock.patch("densetide.stream.settings.MINI_RADIUS", 10.0):
                 row["No mini-micro leaders"] = sweep(stream)
-            table.append(row | {"Mahalanobis": sweep(stream, metric="mahalanobis")})
+            row["Mahalanobis"] = sweep(stream, metric="mahalanobis")
+            row["`valley=0.2`"], row["`label_all`"] = sweep(stream, valley=0.2), sweep(stream, label_all=True)
+            table.append(row)
     method = (
         "The best ARI over the settings tried on the whole stream, and in brackets the median, which shows "
         "how forgiving a variant is. Each column differs from the default in one way; "

@@ -111,7 +111,7 @@ def leaden_stream(quick: bool) -> Section:
         speed.set(title="microseconds a row", xscale="log", xlim=0.05)
     method = (
         "Amini and Wah compare purity and time with DenStream and CluStream in MOA. The method is that "
-        "of the stream tables above, on the first half of each stream."
+        "of the stream tables above, on the first half of each stream, without `valley`, and timed once."
     )
     return Section("The LeaDen-Stream paper", method, table, figure)
 

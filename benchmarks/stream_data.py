@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn import datasets
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import shuffle
 
 from benchmarks.harness import DATA
 from benchmarks.workloads import kdd, unit_scaled
@@ -13,6 +15,17 @@ from densetide.datasets import drifting_gaussians, drifting_shapes
 
 RECENT = 1000  # rows scored at each checkpoint; also every clusterer's horizon or half-life
 MAIN = ("drifting shapes", "drifting Gaussians", "KDD, every fifth row")
+_HELD_OUT = {
+    "breast cancer": lambda: datasets.load_breast_cancer(return_X_y=True),
+    "8 x 8 digits": lambda: datasets.load_digits(return_X_y=True),
+    "20 touching blobs": lambda: datasets.make_blobs(10_000, centers=20, cluster_std=0.7, random_state=7),
+    "unequal blobs, 5 columns": lambda: datasets.make_blobs(
+        [6000, 2500, 1000, 500], 5, cluster_std=[3, 2, 1, 2], random_state=7
+    ),
+    "noisy moons": lambda: datasets.make_moons(10_000, noise=0.15, random_state=7),
+    "noisy circles": lambda: datasets.make_circles(10_000, noise=0.1, factor=0.5, random_state=7),
+}
+HELD_OUT = tuple(_HELD_OUT)
 
 
 class Setting(NamedTuple):
@@ -47,6 +60,9 @@ def load(name: str, rows: int) -> Stream:
         X, truth = (drifting_shapes if "shapes" in name else drifting_gaussians)(rows, seed=1)
     elif name.startswith("KDD"):
         X, truth = (values[::5][: 5 * rows] for values in kdd())
+    elif name in HELD_OUT:
+        X, truth = shuffle(*_HELD_OUT[name](), random_state=0)
+        X = unit_scaled(X)
     else:
         table = pd.read_csv(next(DATA.glob(f"{name}.*"))).drop(columns="batch", errors="ignore")
         table = (table.sample(frac=1, random_state=0) if name.startswith("shapes") else table).head(rows)

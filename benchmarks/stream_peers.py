@@ -3,6 +3,7 @@
 import atexit
 import importlib.util
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -102,7 +103,7 @@ def _classes(stream: Stream) -> int:
 
 
 def _run_python(
-    name: str, stream: Stream, setting: Setting, limit: float, options: dict
+    name: str, stream: Stream, setting: Setting, limit: float, options: dict, labelling: bool = True
 ) -> tuple[float, list]:
     rows, learn, label = _python_model(name, stream, setting, options)
     spent, labels, start, deadline = 0.0, [], 0, perf_counter() + limit
@@ -113,9 +114,18 @@ def _run_python(
             spent += perf_counter() - began
             if perf_counter() > deadline and name != "densetide":  # whose first call may compile
                 raise TimeoutError
-        labels.append(np.asarray(label(rows[max(stop - RECENT, 0) : stop])))
+        if labelling:
+            labels.append(np.asarray(label(rows[max(stop - RECENT, 0) : stop])))
         start = stop
     return spent, labels
+
+
+def warm_rate(name: str, stream: Stream, setting: Setting) -> float:
+    """Rows learned a second by a new model: the best of three passes, or of as many as fit in half a second."""
+    passes, deadline = [], perf_counter() + 0.5
+    while len(passes) < 3 or perf_counter() < deadline:
+        passes.append(_run_python(name, stream, setting, math.inf, {}, labelling=False)[0])
+    return stream.checkpoints[-1] / min(passes)
 
 
 @cache

@@ -12,8 +12,8 @@ import numpy as np
 
 import densetide.river
 from benchmarks.harness import Section, duration, isolated, peak_gigabytes, ratio, timed
-from benchmarks.stream_data import MAIN, RECENT, Setting, file_names, load
-from benchmarks.stream_peers import OTHERS, RIVER, STEPS, our_options, river_model, trial, tune
+from benchmarks.stream_data import HELD_OUT, MAIN, RECENT, Setting, file_names, load
+from benchmarks.stream_peers import OTHERS, RIVER, STEPS, our_options, river_model, trial, tune, warm_rate
 from densetide import LeaDenStream
 from densetide.datasets import drifting_shapes
 
@@ -28,8 +28,10 @@ def _tune(peer: str, name: str, rows: int, quick: bool) -> Setting | None:
 
 
 def _time(peer: str, name: str, rows: int, setting: Setting) -> dict | None:
-    runs = [trial(peer, load(name, rows), setting, 3 * LIMIT) for _ in range(1 if peer in OTHERS else 3)]
-    return max(runs, key=lambda run: run["rate"]) | {"setting": setting} if all(runs) else None
+    stream = load(name, rows)
+    if (result := trial(peer, stream, setting, 3 * LIMIT)) and peer not in OTHERS:
+        result["rate"] = warm_rate(peer, stream, setting)
+    return result and result | {"setting": setting}
 
 
 def _guarded(step: Callable, peer: str, *arguments: object) -> object:
@@ -63,7 +65,7 @@ def verdict(results: dict, name: str) -> dict:
         return {}
     lead = ours["ari"] - max(peer["ari"] for peer in peers)
     row = {
-        "ARI lead": f"{lead:+.2f}" + " (missed)" * (lead < -0.01),
+        "ARI lead": f"{lead:+.3f}" + " (missed)" * (lead < -0.01),
         "vs fastest": ratio(ours["rate"] / max(peer["rate"] for peer in peers), 2),
     }
     return row | (
@@ -124,7 +126,8 @@ def growth(kind: str, blocks: int, size: int) -> dict:
 def cell(found: dict | None) -> str:
     if not found:
         return "failed or too slow"
-    return f"{rate(found['rate'])}; {found['ari']:.2f}, {found['purity']:.2f}, {found['clusters']:.0f}"
+    scores = f"{rate(found['rate'])}; {found['ari']:.2f}, {found['purity']:.2f}, {found['clusters']:.0f}"
+    return scores + " \N{DAGGER}" * bool(found["setting"].valley)
 
 
 def side_by_side(results: dict, names: tuple[str, ...], peers: tuple[str, ...]) -> list[dict]:
@@ -137,26 +140,37 @@ def side_by_side(results: dict, names: tuple[str, ...], peers: tuple[str, ...]) 
 def run(quick: bool) -> list[Section]:
     rows, main, files = (10_000, MAIN[:1], file_names()[:1]) if quick else (20_000, MAIN, file_names())
     usual, everyone = ("densetide", *RIVER), ("densetide", *RIVER, "pysame Birch")
-    pairs = [(peer, name) for name in main for peer in everyone] + [
-        (peer, name) for name in files for peer in usual
-    ]
+    held_out = HELD_OUT[:1] if quick else HELD_OUT
+    pairs = [(peer, name) for name in main for peer in everyone]
+    pairs += [(peer, name) for name in (*files, *held_out) for peer in usual]
     results, sizes = contest(pairs, rows, quick), (10, 20_000) if quick else (100, 10**6)
     return [
         Section(
             "Stream clusterers",
             "Each cell is rows learned a second; then ARI, purity and the number of clusters on the last "
             f"1,000 rows, averaged over checkpoints, true noise left out. Generated streams have {rows:,} rows; "
-            "KDD is min-max scaled and scored where no class exceeds 90%. Every clusterer has a memory of about "
-            f"1,000 rows, and the same tuning on the stream itself: six radii by two densities, then {STEPS} "
-            f"steps from the best, with {LIMIT} s for each. Birch is told the number of classes. Targets: within "
-            "0.01 of the best ARI, and on KDD 0.80 with purity 0.95; 2x the fastest peer; 30x DBSTREAM.",
+            "KDD is min-max scaled and scored where no class exceeds 90%. The rate is a new model's, at its best "
+            "of three passes, or of as many as fit in half a second.\n\n"
+            "Every clusterer has a memory of about 1,000 rows, and the same number of tries on the stream itself: "
+            f"six radii by two densities, then {STEPS} steps from the best, with {LIMIT} s for each. At the lower "
+            "density ours uses `valley`, which its steps may halve or double, and `label_all`, as river labels "
+            "every row too; \N{DAGGER} marks where such a setting won. Birch is told the number of classes.\n\n"
+            "Targets: within 0.01 of the best ARI, and on KDD 0.80 with purity 0.95; 2x the fastest peer; "
+            "30x DBSTREAM.",
             side_by_side(results, main, everyone),
         ),
         Section(
             "Stream clusterers on public data",
             f"The same, on at most {rows:,} rows of each file, with a fifth of the time for each setting. "
-            "The shapes are shuffled, and wide files min-max scaled.",
+            "The shapes are shuffled, and wide files min-max scaled. Some have only 300 to 1,000 rows, so that "
+            "much of our time is the making of the model.",
             side_by_side(results, tuple(files), usual),
+        ),
+        Section(
+            "Stream clusterers on held-out data",
+            "`valley` and our search over it were designed with the streams above in view. These played no part: "
+            "two sets that ship with scikit-learn and four generated by it, shuffled and min-max scaled.",
+            side_by_side(results, held_out, usual),
         ),
         Section(
             "Small calls against river",
