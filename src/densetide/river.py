@@ -99,7 +99,7 @@ class LeaDenStream(Clusterer):
 
     def _answer(self, x: dict[Hashable, Any]) -> tuple[int, Centres, np.ndarray]:
         engine, row = self._model._engine, self._read(x, self._features)
-        coordinates = np.array([row])
+        coordinates = np.array(row, ndmin=2)
         if not self._is_plain(row):
             engine.space.check(coordinates, engine.columns)
         return self._backlog.answer(engine, coordinates)
@@ -115,7 +115,7 @@ class LeaDenStream(Clusterer):
     @staticmethod
     def _read(x: dict[Hashable, Any], features: list[Hashable]) -> list[float]:
         try:
-            return list(map(float, map(x.__getitem__, features)))
+            return [float(x[name]) for name in features]
         except KeyError as error:
             raise ValueError(f"the row lacks the feature {error}; the model uses {features}") from None
         except (TypeError, ValueError):

@@ -55,6 +55,9 @@ def carry_ids(
     """Match greedily by what is shared. Ties go to the older id, then to the lower anchor."""
     old, new, shared = overlaps
     given, received = np.bincount(old, shared, len(old_ids)), np.bincount(new, shared, len(new_sizes))
+    if len(old_ids) == len(new_sizes) == len(shared) and given.all() and received.all():
+        heirs_of = old[new.argsort()]  # each cluster goes on as one other, so nothing happened
+        return Lineage(old_ids[heirs_of], heirs_of, Events(), next_id)
     heirs_of, lasts = np.full(len(new_sizes), -1), np.zeros(len(old_ids), np.bool_)
     # A pair that holds most of both its clusters can lose to no other.
     plain = shared > 0.51 * np.maximum(given[old], received[new])

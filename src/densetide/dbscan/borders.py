@@ -150,19 +150,29 @@ def search_borders(
 def _search_singly(
     tree: Tree, reach: Reach, points: np.ndarray, found: np.ndarray, start: int, stop: int
 ) -> None:
-    walk = scratch(WALK, np.int32)
     for at in range(start, stop):
-        point, held, ball = points[at], NONE, reach.ball
-        walk[0] = 0
-        open_nearest_first(tree, walk, NONE, (point, point), ball)
-        while walk[0] and (held == NONE or ball.limit >= reach.close_enough):
-            entry = pop(walk)
-            if holds_leaf(tree, entry):
-                held, best = _improve(tree, tree.children[entry], point, held, ball)
-                ball = Ball(ball.norm, best)
-            else:
-                open_nearest_first(tree, walk, entry, (point, point), ball)
-        found[at] = NONE if held == NONE else tree.rows[held]
+        found[at] = _search_from(tree, reach, points[at])
+
+
+@inner_kernel
+def nearest_core(tree: Tree, reach: Reach, points: np.ndarray) -> int:
+    """``nearest_cores`` for a block of one point, without the cost of an array for the answer."""
+    return _search_from(tree, reach, points[0])
+
+
+@helper
+def _search_from(tree: Tree, reach: Reach, point: np.ndarray) -> int:
+    walk, held, ball = scratch(WALK, np.int32), NONE, reach.ball
+    walk[0] = 0
+    open_nearest_first(tree, walk, NONE, (point, point), ball)
+    while walk[0] and (held == NONE or ball.limit >= reach.close_enough):
+        entry = pop(walk)
+        if holds_leaf(tree, entry):
+            held, best = _improve(tree, tree.children[entry], point, held, ball)
+            ball = Ball(ball.norm, best)
+        else:
+            open_nearest_first(tree, walk, entry, (point, point), ball)
+    return NONE if held == NONE else tree.rows[held]
 
 
 @helper

@@ -3,6 +3,7 @@
 A *probe* is one line of an integer array: a leaf, and the mask of its rows that are asked about.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -31,9 +32,9 @@ def whole_weights(weights: np.ndarray, threshold: float) -> tuple[np.ndarray, in
 
     The unit is a power of two near threshold / 2**50. Weights round up, so ten of 0.1 do reach 1.
     """
-    shift = 51 - np.frexp(threshold)[1]
+    shift = 51 - math.frexp(threshold)[1]
     whole = np.ceil(np.ldexp(np.minimum(weights, threshold), shift)).astype(np.int64)
-    return whole, int(np.ldexp(threshold, shift))
+    return whole, int(math.ldexp(threshold, shift))
 
 
 @helper

@@ -4,8 +4,15 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
+
+
+class _Thread(threading.local):
+    holds = False  # whether it is inside ``uninterrupted``
+
+
+_this_thread = _Thread()
 
 
 @contextmanager
@@ -23,11 +30,19 @@ def catching(*signals: signal.Signals) -> Iterator[list[int]]:
             signal.signal(each, handler)
 
 
+def uninterrupted() -> AbstractContextManager[None]:
+    """Ctrl-C takes effect when the outermost such block ends. Inner ones cost nothing."""
+    return nullcontext() if _this_thread.holds else _hold_interrupts()
+
+
 @contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Ctrl-C takes effect when the block ends."""
+def _hold_interrupts() -> Iterator[None]:
     with catching(signal.SIGINT) as caught:
-        yield
+        _this_thread.holds = True
+        try:
+            yield
+        finally:
+            _this_thread.holds = False
     if caught:
         signal.raise_signal(signal.SIGINT)
 

@@ -45,7 +45,7 @@ class Backlog:
         self._asked_at = waiting
         if memory and memory.outcome and waiting <= self._lag and (waiting != asked_at or not waiting):
             centres, point = memory.outcome.centres, memory.choice.space.project(row)
-            label = int(centres.predict(point, 1)[0])
+            label = centres.predict_one(point)
             if not (waiting and (self._is_late(engine) or (label < 0 and self._is_gathering(engine, point)))):
                 return label, centres, point
         self.flush(engine)
@@ -54,7 +54,7 @@ class Backlog:
         if memory.clock == "rows":
             self._lag = min(self._lag, int(engine.settings.span / 10))
         point = memory.choice.space.project(row)
-        return int(outcome.centres.predict(point, 1)[0]), outcome.centres, point
+        return outcome.centres.predict_one(point), outcome.centres, point
 
     def _is_late(self, engine: StreamEngine) -> bool:
         if self.times[0] is None or engine.memory is None:

@@ -124,6 +124,11 @@ def _list_minis(records: np.ndarray, children: np.ndarray, micros: np.ndarray, m
             minis[count], count = children[micro, child], count + 1
 
 
+def whole_of(layered: np.ndarray, minis: np.ndarray) -> np.ndarray:
+    """``layered[minis, 0]``, several times faster."""
+    return layered.reshape(-1, *layered.shape[2:]).take(minis * layered.shape[1], axis=0)
+
+
 def to_summary(leaders: Leaders) -> Summary:
     micros, minis = living(leaders)
     return Summary(

@@ -10,18 +10,19 @@ import numpy as np
 from densetide.core.events import Events
 from densetide.core.identity import carry_ids, count_overlaps
 from densetide.core.metrics import ball_of
-from densetide.dbscan.borders import Reach, nearest_cores, same_cluster_reach
+from densetide.dbscan.borders import Reach, nearest_core, nearest_cores, same_cluster_reach
 from densetide.dbscan.clustering import NOISE, cluster
 from densetide.dbscan.cores import UNWEIGHTED, Density, whole_weights
 from densetide.index.distance import Ball
 from densetide.index.packing import mark_rows, pack
 from densetide.index.tree import NONE, Tree
 from densetide.runtime.vectors import SQUARES, SUM
-from densetide.stream.leaders import Leaders, living
+from densetide.stream.leaders import Leaders, living, whole_of
 from densetide.stream.valleys import Landscape, part_at_valleys
 
 # Centres lie farther apart than the rows that they stand for, so they link at a multiple of eps.
 LINK = {"neighborhood": 1.1, "leader": 1.5}
+_NOISE = np.array([NOISE])
 
 
 class Roster(NamedTuple):
@@ -73,6 +74,9 @@ class Centres:
         """The label of each point's nearest dense centre within reach."""
         return self.labels.take(nearest_cores(self.tree, self._reach, points, threads))
 
+    def predict_one(self, points: np.ndarray) -> int:
+        return self.labels.item(nearest_core(self.tree, self._reach, points))
+
     def score(self, points: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
         """Each point's label, and minus its distance to the nearest dense centre, in units of the reach.
 
@@ -110,20 +114,22 @@ class Outcome(NamedTuple):
 def generate_clusters(leaders: Leaders, request: Request, roster: Roster, threads: int) -> Outcome:
     """Cluster the leaders. Ids are carried on through the cluster that each dense mini was last in."""
     micros, minis = living(leaders)
-    weights, means = leaders.weights[minis, 0] * request.fading, leaders.means[minis, 0]
+    weights, means = whole_of(leaders.weights, minis) * request.fading, whole_of(leaders.means, minis)
     ball, link = (ball_of(request.norm, request.radius * scale) for scale in (1, LINK[request.rule]))
     if request.rule == "leader":
         points, sent_as = _list_centres(leaders, micros, means, weights >= request.min_weight)
         density = Density(ball, UNWEIGHTED, 1)
     else:
-        points, sent_as = means, np.arange(len(minis))
+        points, sent_as = means, None
         density = Density(ball, *whole_weights(weights, request.min_weight))
     tree = pack(points, threads)
     found = cluster(tree, density, len(points), threads, link)
     if request.valley:
         found = part_at_valleys(Landscape(tree, points, weights, link), found, ball, request.valley, threads)
-    found_labels = np.append(found.labels, NOISE)
-    labels, is_dense = found_labels[sent_as], np.append(found.is_core, False)[sent_as]
+    found_labels = np.concatenate((found.labels, _NOISE))
+    labels, is_dense = found_labels[:-1], found.is_core
+    if sent_as is not None:
+        labels, is_dense = found_labels[sent_as], np.append(is_dense, False)[sent_as]
 
     before, serials = leaders.minis["cluster"][minis], leaders.minis["serial"][minis]
     both = is_dense & (before != NOISE)
@@ -138,8 +144,8 @@ def generate_clusters(leaders: Leaders, request: Request, roster: Roster, thread
     ids, heirs_of, events, next_id = carry_ids(
         roster.ids, roster.weights, sizes, overlaps, oldest_serial, roster.next_id
     )
-    order, born = np.argsort(ids), np.append(roster.born, leaders.head["rows"])[heirs_of]
-    roster, names = Roster(ids[order], sizes[order], born[order], next_id), np.append(ids, NOISE)
+    order, born = ids.argsort(), np.concatenate((roster.born, leaders.head["rows"]))[heirs_of]
+    roster, names = Roster(ids[order], sizes[order], born[order], next_id), np.concatenate((ids, _NOISE))
     centres = Centres(points, tree, names[found_labels], found.is_core, request)
     return Outcome(centres, roster, events, minis, names[labels], is_dense, weights, request.min_weight)
 
