@@ -19,11 +19,12 @@ def read_coordinates(X: Any, known: list[str] | None) -> tuple[np.ndarray, list[
     if not isinstance(X, list) and isinstance(
         table := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame
     ):
-        if all(isinstance(name, str) for name in table.columns):
-            names = known or table.columns
-            if absent := [name for name in names if name not in table.columns]:
-                raise ValueError(f"the table lacks the columns {absent}; it has {table.columns}")
-        X = _read_table(table, names or table.columns)
+        columns = table.columns
+        if all(isinstance(name, str) for name in columns):
+            names, present = known or columns, set(columns)
+            if absent := [name for name in names if name not in present]:
+                raise ValueError(f"the table lacks the columns {absent}; it has {columns}")
+        X = _read_table(table, names or columns)
     return _for_kernels(_as_numbers(X, names)), names
 
 
