@@ -23,7 +23,12 @@ STREAMS = (
 
 def sweep(stream: Stream, **options: object) -> str:
     if options.get("metric") == "mahalanobis":  # the grid of radii must be in whitened units
-        space = LeaDenStream(1, 1, metric="mahalanobis").learn(stream.X[:4096])._engine.recluster()[0].choice.space
+        space = (
+            LeaDenStream(1, 1, metric="mahalanobis")
+            .learn(stream.X[:4096])
+            ._engine.recluster()[0]
+            .choice.space
+        )
         sample = space.project(stream.X[: stream.checkpoints[0]][-500:])
         stream = stream._replace(
             scale=float(np.quantile(np.sort(np.linalg.norm(sample[:, None] - sample, axis=2))[:, 5], 0.9))

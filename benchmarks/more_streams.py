@@ -3,7 +3,7 @@
 from benchmarks.harness import Section
 from benchmarks.stream_data import MAIN
 from benchmarks.stream_peers import OTHERS
-from benchmarks.streams import contest, side_by_side
+from benchmarks.streams import SLOW_LIMIT, contest, side_by_side
 
 
 def run(quick: bool) -> list[Section]:
@@ -11,7 +11,7 @@ def run(quick: bool) -> list[Section]:
     results = contest([(peer, name) for name in reversed(names) for peer in peers], rows, quick)
     method = (
         "As for the stream clusterers above, on the first half of each stream, so that these peers finish their "
-        "tuning. MOA is timed inside the JVM, after warming up; "
-        "CluStream and ClusTree are told the number of classes."
+        f"tuning, and with {SLOW_LIMIT} s for each setting. They are timed once. "
+        "MOA is timed inside the JVM, after warming up; CluStream and ClusTree are told the number of classes."
     )
     return [Section("More stream clusterers", method, side_by_side(results, names, peers))]

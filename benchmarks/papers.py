@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from benchmarks.harness import Section, checked
 from benchmarks.stream_data import MAIN, load
 from benchmarks.stream_peers import trial, tune
-from benchmarks.streams import LIMIT, rate
+from benchmarks.streams import SLOW_LIMIT, rate
 from benchmarks.workloads import same_clusters
 from densetide import IncrementalDBSCAN
 
@@ -84,8 +84,8 @@ def leaden_stream(quick: bool) -> Section:
     ):
         stream = load(name, 4000 if quick else 10_000)
         for at, (title, (peer, options)) in enumerate(entrants.items()):
-            setting = tune(peer, stream, LIMIT, quick, **options)
-            result = setting and trial(peer, stream, setting, 10 * LIMIT, **options)
+            setting = tune(peer, stream, SLOW_LIMIT, quick, **options)
+            result = setting and trial(peer, stream, setting, 3 * SLOW_LIMIT, **options)
             if not result:
                 table.append({"Stream": name, "Clusterer": title, "Purity": "failed or too slow"})
                 continue

@@ -18,18 +18,18 @@ from densetide import LeaDenStream
 from densetide.datasets import drifting_shapes
 
 LIMIT = 20  # seconds for one setting
+SLOW_LIMIT = 90  # for MOA and faisst-denstream, whose best settings on KDD can take over 20
 
 
 def _tune(peer: str, name: str, rows: int, quick: bool) -> Setting | None:
     warnings.simplefilter("ignore")
-    return tune(
-        peer, load(name, rows), LIMIT if name in MAIN else LIMIT / 5, quick, valleys=peer == "densetide"
-    )
+    limit = SLOW_LIMIT if peer in OTHERS else LIMIT if name in MAIN else LIMIT / 5
+    return tune(peer, load(name, rows), limit, quick, valleys=peer == "densetide")
 
 
 def _time(peer: str, name: str, rows: int, setting: Setting) -> dict | None:
     stream = load(name, rows)
-    if (result := trial(peer, stream, setting, 3 * LIMIT)) and peer not in OTHERS:
+    if (result := trial(peer, stream, setting, 3 * SLOW_LIMIT)) and peer not in OTHERS:
         result["rate"] = warm_rate(peer, stream, setting)
     return result and result | {"setting": setting}
 
