@@ -136,7 +136,7 @@ def test_a_row_midway_between_two_leaders_joins_the_older_after_any_cut(metric, 
 
 
 @pytest.mark.parametrize("columns", [2, 3])
-def test_a_track_whose_every_row_moves_or_founds_a_leader(columns):
+def test_a_track_keeps_the_same_leaders_as_the_paper(columns):
     X = np.cumsum(np.random.default_rng(0).normal(0.1, 0.4, (500, columns)), axis=0)
     plain = PlainStream(1, 3, 200.5)
     for row in X:

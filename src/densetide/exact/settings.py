@@ -1,13 +1,12 @@
 """What defines an exact model."""
 
-import numbers
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from densetide.core.metrics import Space, ball_of, check_metric
-from densetide.core.units import plain_span, span_length
+from densetide.core.units import WHOLE, plain_span, span_length
 from densetide.dbscan.cores import UNWEIGHTED, Density, whole_weights
 from densetide.index.distance import Ball
 
@@ -26,7 +25,7 @@ class Settings:
         check_metric(self.space.metric)
         self.ball = ball_of(self.space.norm, self.space.radius(self.eps))
         self.eps = self.eps if isinstance(self.eps, str) else float(self.eps)
-        if not isinstance(self.min_samples, numbers.Integral) or not 1 <= self.min_samples < 2**50:
+        if not isinstance(self.min_samples, WHOLE) or not 1 <= self.min_samples < 2**50:
             raise ValueError(f"min_samples must be a whole number of at least 1, not {self.min_samples!r}")
         self.min_samples = int(self.min_samples)
         self.window = None if self.window is None else plain_span(self.window, "window")

@@ -67,13 +67,13 @@ class Summary(NamedTuple):
 
 
 def empty_leaders(columns: int, layers: int, spreads: int, micros: int = 0, minis: int = 0) -> Leaders:
-    """No leaders yet, and room for over twice so many."""
+    """No leaders and no tree yet, and room for over twice so many leaders."""
     many = min(_MANY, _MANY_VALUES // columns) if columns <= WIDEST_UNINDEXED else 0
     micros, minis = 2 * micros + 64 + many, 2 * minis + 256 + 2 * many
     head = np.zeros(1, _HEAD)
     head["many"] = many
     return Leaders(
-        _NO_TREE if many else pack(np.empty((0, columns)), capacity=micros),
+        _NO_TREE,
         np.arange(micros),
         np.zeros(micros, MICRO),
         np.empty((micros, columns)),
@@ -96,11 +96,9 @@ def from_summary(summary: Summary) -> Leaders:
     counts, many = summary.micros["children"], leaders.head["many"][0]
     leaders.children[:micros] = (np.cumsum(counts) - counts)[:, None] + np.arange(CHILDREN)
     leaders.head[0] = (*(summary.counters[name] for name, _ in COUNTERS), micros, minis, many, 0)
-    return (
-        leaders._replace(tree=pack(summary.centres, capacity=len(leaders.micros)))
-        if micros >= many
-        else leaders
-    )
+    if micros < many:
+        return leaders
+    return leaders._replace(tree=pack(summary.centres, capacity=len(leaders.micros)))
 
 
 @helper

@@ -35,18 +35,14 @@ def are_few(leaders: Leaders) -> bool:
 
 
 @helper
-def _use_tree(leaders: Leaders) -> bool:
-    return is_indexed(leaders) and not are_few(leaders)
-
-
-@helper
 def forget(ahead: Lookahead) -> None:
     ahead.first_row[0] = -LEAF
 
 
 @helper
 def nearest_micro(leaders: Leaders, ball: Ball, ahead: Lookahead, points: np.ndarray, at: int) -> int:
-    if _use_tree(leaders):
+    # Many leaders always have a tree. Asking for it lets the compiler drop this search where there is none.
+    if is_indexed(leaders) and not are_few(leaders):
         return _search_tree(leaders, ball, points[at])
     if at - ahead.first_row[0] >= LEAF or ahead.nearest[at - ahead.first_row[0]] == _UNSURE:
         ahead.first_row[0], beyond = at, np.nextafter(ball.limit, np.inf)

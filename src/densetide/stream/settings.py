@@ -47,7 +47,8 @@ class Settings:
     label_all: bool = False
 
     def __post_init__(self) -> None:
-        space = _SPACES[check_metric(self.metric, _METRICS)]
+        check_metric(self.metric, _METRICS)
+        space = self.space
         space.check_scale(self.scale)
         if not (isinstance(self.eps, str) and self.eps == AUTO):
             space.radius(self.eps)
