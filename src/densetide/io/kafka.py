@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from densetide.core.errors import import_extra
 from densetide.io.encode import encode_json_lines
-from densetide.io.reader import rows_from_messages
+from densetide.io.messages import rows_from_messages
 from densetide.io.rows import Block, Dialect, Layout
 
 ANSWER_SECONDS = 15.0

@@ -108,6 +108,7 @@ class Block:
     problems: list[str]
     numbers: np.ndarray
     position: dict[str, Any]
+    stalled: str | None = None  # why rows may be waiting that cannot be fetched now
 
 
 def join_rows(parts: Sequence[Rows]) -> Rows:

@@ -1,0 +1,17 @@
+"""Rows from messages that each hold one JSON object."""
+
+from collections.abc import Sequence
+
+from densetide.io.convert import convert, first_habits
+from densetide.io.follow import block_of
+from densetide.io.jsonl import JsonParser
+from densetide.io.rows import Block, Dialect, Layout, Where
+
+
+def rows_from_messages(messages: Sequence[bytes], layout: Layout, dialect: Dialect, where: Where) -> Block:
+    """A block from messages that each hold one JSON object. ``numbers`` are positions in ``messages``."""
+    texts = [message or b"" for message in messages]
+    if not dialect.is_utf8:
+        texts = [text.decode(dialect.encoding, "replace").encode() for text in texts]
+    chunk = JsonParser("", layout).parse_records(texts, where)
+    return block_of(*convert(chunk, layout, first_habits(dialect)), 0)
