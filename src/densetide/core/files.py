@@ -1,12 +1,50 @@
-"""The one safe path for writes: a file is replaced whole or not at all, by one process at a time."""
+"""The one safe path for writes: a file is replaced whole or not at all, by one process at a time.
 
+New contents go to a *draft* beside the file. Its writer holds a lock on it, which the system frees if the
+writer dies, so a draft that nobody holds was left by a killed run.
+"""
+
+import errno
 import os
+import re
 import secrets
 import shutil
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+if sys.platform != "win32":
+    import fcntl
+
+_DRAFT = re.compile(r"\.(?P<target>.+)\.[0-9a-f]{8}\.draft")
+_DAY = 24 * 3600
+# Windows, some network file systems and write-only folders offer no way to sync a folder.
+_CANNOT_SYNC = (errno.EACCES, errno.EBADF, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
+
+
+def sync_folder(path: str | os.PathLike[str]) -> None:
+    """Make the names in a folder survive a power cut. Call it after making or renaming a file there."""
+    try:
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
+
+
+def make_folder(path: str | os.PathLike[str]) -> None:
+    """Make a folder and its missing parents, so that they survive a power cut."""
+    folder = Path(path).resolve()
+    missing = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    for each in missing:
+        sync_folder(each.parent)
 
 
 @contextmanager
@@ -17,20 +55,21 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
         return
     target = Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.draft")
+    make_folder(target.parent)
+    _remove_dead_drafts(target)
     try:
-        with draft.open("xb") as file:
+        with _new_draft(target) as file:
             with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
+                shutil.copymode(target, file.name)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+            if sys.platform == "win32":  # it cannot rename an open file
+                file.close()
+            Path(file.name).replace(target)
+        sync_folder(target.parent)
     except OSError as error:
         raise OSError(error.errno, f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -39,16 +78,53 @@ def locked(path: str | os.PathLike[str]) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     target = Path(path).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(target.parent)
     lock = FileLock(target.with_name(f".{target.name}.lock"))
     try:
         lock.acquire(blocking=False)
     except Timeout:
         raise ValueError(f"another densetide run is using {path}; try again when it ends") from None
     try:
-        for sibling in target.parent.iterdir():  # drafts that a killed run left behind
-            if sibling.name.rsplit(".", 2)[::2] == [f".{target.name}", "draft"]:
-                sibling.unlink()
+        _remove_dead_drafts(target)  # even if this run finds nothing to write
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def _new_draft(target: Path) -> Iterator[BinaryIO]:
+    """An empty draft, held while the block runs, and removed if it is still there afterwards."""
+    while True:
+        draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.draft")
+        try:
+            with draft.open("xb") as file:
+                if sys.platform != "win32":
+                    with suppress(OSError):  # where there are no locks, no draft is taken for dead
+                        fcntl.flock(file, fcntl.LOCK_EX)
+                if draft.exists():  # another process may have removed it just before it was held
+                    yield file
+                    return
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _remove_dead_drafts(target: Path) -> None:
+    """Remove the dead drafts of a file, and those of its folder's other files that are a day old.
+
+    The wait is for shared folders whose locks are not seen from other machines.
+    """
+    with suppress(OSError), os.scandir(target.parent) as entries:
+        for entry in entries:
+            if name := _DRAFT.fullmatch(entry.name):
+                with suppress(OSError):  # it is held, gone already, or another user's
+                    if name["target"] == target.name or entry.stat().st_mtime < time.time() - _DAY:
+                        _remove_unless_held(Path(entry))
+
+
+def _remove_unless_held(draft: Path) -> None:
+    if sys.platform == "win32":  # it cannot remove an open file
+        draft.unlink()
+    else:
+        with draft.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            draft.unlink()
