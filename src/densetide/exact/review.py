@@ -13,6 +13,8 @@ from densetide.index.tree import NONE, Tree, flagged_rows
 from densetide.runtime.jit import inner_kernel, kernel
 from densetide.runtime.primitives import count_lanes, lanes
 
+_PROBES_WORTH_A_SIEVE = 64  # and one more for each 64 leaves
+
 
 def _probes(tree: Tree, marked: bool, clear: bool) -> np.ndarray:
     probes = np.empty((len(tree.leaves), 2), np.int64)
@@ -56,7 +58,7 @@ def attach_borders(scene: Scene, threads: int) -> None:
 
 def _sieve(scene: Scene, probes: np.ndarray, threads: int) -> Sieve:
     """A sieve copies the whole tree, so it takes many probes to pay for one."""
-    worth_it = len(probes) > 64 + len(scene.tree.leaves) // 64
+    worth_it = len(probes) > _PROBES_WORTH_A_SIEVE + len(scene.tree.leaves) // 64
     return make_sieve(scene.tree, scene.density.ball, threads) if worth_it else NO_SIEVE
 
 
