@@ -60,6 +60,16 @@ def stream(
         float, typer.Option(metavar="SECONDS", min=0, help="How often to save the state.")
     ] = 30.0,
     idle_exit: Annotated[float | None, option("Stop once no row has come for so long.", "SECONDS")] = None,
+    resume_after: Annotated[
+        int | None,
+        typer.Option(
+            metavar="ROWS", min=0, help="For a file that was edited: how many of its rows were read before."
+        ),
+    ] = None,
+    max_bad_rows: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="Stop after more bad rows in a row than this (about 1000)."),
+    ] = None,
     kafka_config: Annotated[
         Text, option("A file of Kafka client settings, one key=value a line.", "FILE")
     ] = None,
@@ -92,6 +102,8 @@ def stream(
         checkpoint,
         kafka_config,
         idle_exit,
+        resume_after,
+        max_bad_rows,
     )
     with progress_bar(labels, events):
         facts = follow(job, lambda problem: say(f"Left out: {problem}"))

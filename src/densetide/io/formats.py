@@ -1,5 +1,6 @@
 """Which format a path holds, and its chunks."""
 
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 from densetide.io.chunk import Chunk
 from densetide.io.excel import excel_chunks
 from densetide.io.rows import Layout
-from densetide.io.source import Source
-from densetide.io.tables import fingerprint, parquet_chunks, parquet_files
+from densetide.io.source import PIECE_BYTES, Source
+from densetide.io.tables import folder_keys, parquet_chunks, parquet_files
 from densetide.io.text import text_chunks
 
 _FORMATS = {
@@ -38,7 +39,7 @@ def format_of(source: Source) -> str | None:
 def chunks(source: Source, layout: Layout, resume: dict[str, Any]) -> Iterator[Chunk]:
     """The chunks after ``resume``, which is cleared before the first if it belongs to another file."""
     form = format_of(source)
-    if form not in ("parquet", "xlsx"):
+    if not is_table(source):
         yield from text_chunks(source, layout, form, resume)
         return
 
@@ -51,18 +52,35 @@ def chunks(source: Source, layout: Layout, resume: dict[str, Any]) -> Iterator[C
         yield from read(b"".join(source.raw()), source.name)
         return
     path = Path(source.path)
-    files = parquet_files(path) if path.is_dir() else [path]
-    marks = [""]  # each covers the files up to its own, so a folder may gain later files
-    for file in files:
-        marks.append(fingerprint(file, marks[-1]))
-    if resume.get("head") not in marks[1:]:
+    if path.is_dir() or not source.resumable:
         resume.clear()
-    first = marks.index(resume["head"]) - 1 if resume else 0
-    for index in range(first, len(files)):
-        done = resume["done"] if resume and index == first else 0
-        end = 0
-        for chunk in read(files[index], str(files[index])):
-            start, end = end, end + len(chunk)
-            if end > done:
-                chunk.position = {"head": marks[index + 1], "done": end}
-                yield chunk.after(max(0, done - start))
+        for file in table_files(path):
+            yield from read(file, str(file))
+        return
+    checksum = table_checksum(path)
+    if resume.get("table") != checksum:
+        resume.clear()
+    done, end = resume.get("rows", 0), 0
+    for chunk in read(path, source.name):
+        start, end = end, end + len(chunk)
+        if end > done:
+            chunk.position = {"table": checksum}
+            yield chunk.after(max(0, done - start))
+
+
+def is_table(source: Source) -> bool:
+    """Whether it is a binary format, in which there is no going on from a byte."""
+    return format_of(source) in ("parquet", "xlsx")
+
+
+def table_files(path: Path) -> list[Path]:
+    return parquet_files(path) if path.is_dir() else [path]
+
+
+def table_checksum(file: Path) -> str:
+    """Of all that makes its rows: every byte, and the columns that its folders hold."""
+    checksum = zlib.crc32(repr(folder_keys(file.parent.parts)).encode())
+    with file.open("rb") as stream:
+        while piece := stream.read(PIECE_BYTES):
+            checksum = zlib.crc32(piece, checksum)
+        return f"{stream.tell()}:{checksum}"

@@ -11,8 +11,8 @@ import numpy as np
 from densetide.io.limits import MAX_LINE_BYTES
 
 TOO_LONG = f"the line is longer than {MAX_LINE_BYTES >> 20} MB"
-_HEAD_BYTES = 1 << 16
-_RECENT_BYTES = 256
+HEAD_BYTES = 1 << 16
+RECENT_BYTES = 256
 _QUOTE_PATIENCE = 0.5  # seconds that a pipe may hold rows back behind an open quote
 
 
@@ -28,9 +28,11 @@ class Run:
 
 
 class Lines:
-    def __init__(self, pieces: Iterator[bytes], *, is_pipe: bool = False) -> None:
+    def __init__(self, pieces: Iterator[bytes], *, is_pipe: bool = False, resumable: bool = False) -> None:
         self._pieces = pieces
         self._is_pipe = is_pipe
+        self._resumable = resumable
+        self._checksum = 0  # of all the text before ``offset``
         self._head = b""
         self.pending = b""
         self.ended = False
@@ -46,7 +48,7 @@ class Lines:
         if piece is None:
             self.ended = True
         else:
-            self._head += piece[: _HEAD_BYTES - len(self._head)]
+            self._head += piece[: HEAD_BYTES - len(self._head)]
             self.pending += piece
 
     def drop(self, size: int) -> None:
@@ -63,13 +65,22 @@ class Lines:
             "recent": zlib.crc32(self._recent),
         }
 
+    def _checked_position(self, rest: bytes = b"") -> dict[str, Any]:
+        """With the size and checksum of all that was read, which ends in ``rest`` beyond ``offset``."""
+        if not self._resumable:
+            return self.position()
+        return self.position() | {
+            "size": self.offset + len(rest),
+            "checksum": zlib.crc32(rest, self._checksum),
+        }
+
     def _fingerprint(self, size: int) -> int:
         return zlib.crc32(self._head[:size])
 
     def reach(self, position: dict[str, Any]) -> bool:
         """Whether this is the text that ``position`` was taken in. If not, this object is spent."""
         size = position["offset"] + position["tail"]
-        while len(self._head) < min(size, _HEAD_BYTES) and not self.ended:
+        while len(self._head) < min(size, HEAD_BYTES) and not self.ended:
             self.fill()
         if self._fingerprint(size) != position["head"]:
             return False
@@ -94,7 +105,9 @@ class Lines:
 
     def _skip(self, size: int) -> None:
         if size > 0:
-            self._recent = (self._recent + self.pending[max(0, size - _RECENT_BYTES) : size])[-_RECENT_BYTES:]
+            if self._resumable:
+                self._checksum = zlib.crc32(memoryview(self.pending)[:size], self._checksum)
+            self._recent = (self._recent + self.pending[max(0, size - RECENT_BYTES) : size])[-RECENT_BYTES:]
             self.offset += size
             self.pending = self.pending[size:]
 
@@ -107,25 +120,32 @@ class Lines:
                 yield from self._drop_long_line()
                 continue
             data = self.pending[: self.pending.rfind(b"\n") + 1]
-            size = len(data) if self.ended else whole_records(data)
+            size = whole_records(data)
             held_since = (held_since or time.monotonic()) if size < len(data) else None
             stale = self._is_pipe and held_since and time.monotonic() - held_since > _QUOTE_PATIENCE
             if stale or len(data) - size > MAX_LINE_BYTES:
                 size, held_since = len(data), None
-            if self.ended and not self.pending.endswith(b"\n"):
-                # The position stays before a last line without its newline, since it may yet grow.
-                data, line = self.pending + b"\n", self.line
-                self.drop(size)
-                self._tail, self.pending = len(self.pending), b""
-                yield Run(data, line, data.count(b"\n"), self.position())
+            if self.ended and not size:
+                yield self._unended_run()
                 return
             data, line = data[:size], self.line
             count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
             self._skip(size)
             self.line += count
-            yield Run(data, line, count, self.position())
+            yield Run(data, line, count, self._checked_position())
             if not self.ended:
                 self.fill()
+
+    def _unended_run(self) -> Run:
+        """The last record, which lacks its newline or a closing quote, and so may yet grow.
+
+        The position stays before a line without its newline.
+        """
+        data, line = self.pending.removesuffix(b"\n") + b"\n", self.line
+        self.drop(self.pending.rfind(b"\n") + 1)
+        tail, self.pending = self.pending, b""
+        self._tail = len(tail)
+        return Run(data, line, data.count(b"\n"), self._checked_position(tail) | {"unended": True})
 
     def _drop_long_line(self) -> Iterator[Run]:
         if not self._dropping:  # report it first, so that a refusal does not wait for its end

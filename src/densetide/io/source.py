@@ -20,10 +20,13 @@ IDLE_SECONDS = 0.2
 
 
 class Source:
-    def __init__(self, path: str, dialect: Dialect, *, following: bool = False) -> None:
+    def __init__(
+        self, path: str, dialect: Dialect, *, following: bool = False, resumable: bool = False
+    ) -> None:
         self.path = path
         self.dialect = dialect
-        self.following = following
+        self.following = following  # it may still be growing
+        self.resumable = resumable  # its positions will be saved, so they need checksums
         self.name = "standard input" if path == "-" else path
         if path != "-" and not Path(path).exists():
             raise ValueError(f"{path}: no such file")
@@ -77,7 +80,7 @@ class Source:
         except zlib.error as error:
             raise ValueError(f"{self.name}: the gzip data is damaged ({error})") from None
         if not member.eof:
-            raise ValueError(f"{self.name}: the gzip data is cut short")
+            raise ValueError(f"{self.name}: the gzip data is cut short, or is still being written")
 
     def _decode(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
         # Bytes that do not decode stay invalid, so they are refused only in a column that is used.
@@ -85,7 +88,8 @@ class Source:
         try:
             for piece in pieces:
                 yield decoder.decode(piece).encode(errors="surrogatepass")
-            yield decoder.decode(b"", final=True).encode(errors="surrogatepass")
+            if self.is_pipe or not self.following:  # or else the rest of a character may yet be written
+                yield decoder.decode(b"", final=True).encode(errors="surrogatepass")
         except UnicodeError:
             raise ValueError(
                 f"{self.name}: the text is not {self.dialect.encoding}; see --encoding"

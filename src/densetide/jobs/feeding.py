@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from densetide.core.events import Events
 from densetide.core.ids import read_ids
 from densetide.core.table import to_arrow_array
 from densetide.io import Block, Rows
+from densetide.io.follow import first_number
 from densetide.io.rows import join_rows
 from densetide.stream.engine import Labelled, StreamEngine
 
@@ -33,17 +35,35 @@ class Numbered:
         return Numbered(replace(self.rows.take(which), where=str), self.numbers[which])
 
 
-def screen(block: Block, engine: StreamEngine, seen: int) -> tuple[Numbered, list[str]]:
+class Screened(NamedTuple):
+    good: Numbered
+    problems: dict[int, str]  # by the row's number, in order
+
+    @property
+    def trailing(self) -> list[str]:
+        """The problems after the last good row."""
+        last_good = self.good.numbers[-1] if len(self.good.numbers) else -1
+        return [problem for number, problem in self.problems.items() if number > last_good]
+
+
+def screen(block: Block, engine: StreamEngine, seen: int) -> Screened:
     """Number a block's rows, after so many seen, and leave out those that the metric cannot take."""
-    count = len(block.rows) + len(block.problems)
-    found = Numbered(block.rows, seen + block.numbers - (block.position.get("rows", count) - count))
+    found = Numbered(block.rows, block.numbers + (seen - first_number(block)))
+    problems: dict[int, str] = {}
+    if block.problems:
+        unread = np.delete(np.arange(len(block.rows) + len(block.problems)), found.numbers - seen) + seen
+        problems = dict(zip(unread.tolist(), block.problems, strict=True))
     complete = np.flatnonzero(found.complete)
     values = block.rows.coordinates if len(complete) == len(block.rows) else block.rows.coordinates[complete]
     faults = {
         int(complete[fault.row]): fault.problem for fault in engine.space.faults(values, engine.columns)
     }
-    problems = block.problems + [f"{block.rows.where(row)}: {problem}" for row, problem in faults.items()]
-    return found.take(np.delete(np.arange(len(block.rows)), list(faults))) if faults else found, problems
+    if faults:
+        problems |= {
+            int(found.numbers[row]): f"{block.rows.where(row)}: {why}" for row, why in faults.items()
+        }
+        found = found.take(np.delete(np.arange(len(block.rows)), list(faults)))
+    return Screened(found, dict(sorted(problems.items())))
 
 
 class Regrouper:

@@ -2,31 +2,28 @@
 
 import signal
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from densetide.core.events import Events
 from densetide.core.files import locked
-from densetide.core.state import load_state, save_state
-from densetide.io import Block, TableAppender
-from densetide.jobs.feeding import Numbered, Regrouper, event_table, label_schema, label_table, screen
-from densetide.jobs.history import record_run
+from densetide.core.state import State, load_state, save_state
+from densetide.io import Block, Layout
+from densetide.io.known_files import LastRowGrewError
+from densetide.jobs.bad_rows import BadRows
+from densetide.jobs.feeding import event_table, label_schema, screen
+from densetide.jobs.learning import Learner
 from densetide.jobs.options import RowOptions, remember
 from densetide.jobs.outputs import check_paths, write_report
-from densetide.jobs.sources import open_sink, open_source
+from densetide.jobs.rewind import Rewind, snapshot
+from densetide.jobs.sources import Source, open_files, open_topic
+from densetide.jobs.stream_outputs import StreamOutputs
 from densetide.jobs.stream_setup import StreamOptions, open_engine, scale_from_file, stream_facts
 from densetide.runtime.interrupts import catching
-from densetide.runtime.threads import OneBehind, announce
 from densetide.stream import persistence
-from densetide.stream.engine import Labelled
-
-_SOURCES_REMEMBERED = 1000
 
 
 @dataclass(frozen=True)
@@ -41,158 +38,202 @@ class Stream:
     checkpoint: float = 30.0  # seconds
     kafka_config: str | None = None
     idle_exit: float | None = None  # seconds without a row
+    resume_after: int | None = None  # rows of an edited file that were read before
+    max_bad_rows: int | None = None  # in a row
 
 
 def follow(job: Stream, complain: Callable[[str], None]) -> dict[str, Any]:
-    """Run until the input ends or a signal comes. ``complain`` is told of each bad row."""
+    """Run until the input ends or a signal comes. ``complain`` is told of the first bad rows."""
     files = [None if path and "://" in path else path for path in (job.input, job.labels, job.events)]
     check_paths(job.state, [files[0], job.kafka_config], files[1:], job.report)
     with ExitStack() as stack:
         if job.state:
             stack.enter_context(locked(job.state))
-        return _Follower(job, complain).run(stack)
-
-
-@dataclass
-class _Follower:
-    job: Stream
-    complain: Callable[[str], None]
-    tally: Counter[str] = field(default_factory=Counter)
-    regrouper: Regrouper = field(default_factory=Regrouper)
-    unrecorded: Events = field(default_factory=Events)
-    sinks: dict[str, TableAppender] = field(default_factory=dict)
-    behind: OneBehind = field(default_factory=OneBehind)  # writes labels while the next rows are learned
-
-    def __post_init__(self) -> None:
-        job = self.job
         state = load_state(job.state) if job.state and Path(job.state).exists() else None
+        follower = _Follower(job, complain, state)
+        try:
+            facts = follower.run()
+        except LastRowGrewError as grown:  # raised before any row is learned
+            rewind = follower.rewind
+            assert rewind is not None
+            undone = rewind if grown.rows_changed else replace(rewind, first=rewind.end)
+            follower = _Follower(job, complain, rewind.earlier_state(follower.notes), undone)
+            facts = follower.run()
+    if job.report:
+        write_report(follower.engine, job.report)
+    return facts | {"new_model": bool(job.state) and state is None}
+
+
+class _Follower:
+    """One run. ``undone`` is the rewind that ``state`` came from, if it did."""
+
+    def __init__(
+        self, job: Stream, complain: Callable[[str], None], state: State | None, undone: Rewind | None = None
+    ) -> None:
+        self.job = job
         self.engine = open_engine(state, job.rows, job.model)
         self.notes = self.engine.notes.facts
-        self.layout = job.rows.layout(self.notes, self.engine.columns)
-        self.dialect = job.rows.dialect(self.notes)
-        self.engine.columns = list(self.layout.columns)
-        self.notes.update(remember(self.layout, self.dialect))
-        self.source = open_source(job.input, self.layout, self.dialect, job.kafka_config)
+        self.rewind = Rewind.take_from(self.engine)
+        self.source = self._open_source()
+        self.outputs = StreamOutputs(
+            {name: path for name, path in (("labels", job.labels), ("events", job.events)) if path},
+            {
+                "labels": label_schema(self.source.layout.id is not None),
+                "events": event_table(Events(), 0).schema,
+            },
+            job.state,
+            job.kafka_config,
+            self.notes,
+            undone.end if undone else self.notes.get("numbered", 0),
+            undone.marks if undone else [],
+        )
+        self.learner = Learner(
+            self.engine, self.outputs, not self.source.is_file, undone.first if undone else 0
+        )
+        self.bad = BadRows(complain, job.max_bad_rows)
+        self.seen = self.notes.get("numbered", 0)  # rows, good and bad, in all runs
+        self.can_rewind = bool(job.state) and self.source.is_file
+        #: The state as last saved, to go back to. Some runs could not be repeated from it, or not for ever.
+        self.earlier = (
+            snapshot(self.engine) if self.can_rewind and not undone and job.resume_after is None else None
+        )
+        self.is_unsaved = False
+        self.is_past_bad_rows = False  # the place is beyond bad rows that may yet stop the run
 
-    def run(self, stack: ExitStack) -> dict[str, Any]:
+    def _open_source(self) -> Source:
+        job, layout, dialect = self.job, self._layout(), self.job.rows.dialect(self.notes)
+        self.engine.columns = list(layout.columns)
+        self.notes.update(remember(layout, dialect))
+        if job.input.startswith("kafka://"):
+            return open_topic(job.input, layout, dialect, self.notes, job.kafka_config)
+        source = Source(job.input, layout, dialect)
+        if not (job.state and source.is_file):
+            return source
+        retractable = self.rewind.checksum if self.rewind else None
+        return open_files(source, Path(job.state), self.notes, job.resume_after, retractable)
+
+    def _layout(self) -> Layout:
+        """A state that has never had a good row may have been given the wrong columns, so they may change."""
+        try:
+            return self.job.rows.layout(self.notes, self.engine.columns)
+        except ValueError:
+            if self.engine.memory or self.notes.get("numbered") or "layout" not in self.notes:
+                raise
+            return self.job.rows.layout({}, None if self.job.rows.coordinates else self.engine.columns)
+
+    def run(self) -> dict[str, Any]:
+        self.outputs.claim(self.source.will_repeat)
         scale_from_file(self.engine, self.source)
         was_chosen = self.engine.memory is not None and self.engine.memory.first_rows is None
-        with catching(signal.SIGINT, signal.SIGTERM) as signals:
-            saved = last_row = time.monotonic()
-            blocks = stack.enter_context(
-                closing(self.source.blocks(self.notes.get("positions", {}).get(self.source.key)))
-            )
-            for block in self._saving_if_cut(blocks):
-                if len(block.rows) or block.problems:
-                    self._open_sinks(stack)
-                    self._take(block)
-                    last_row = time.monotonic()
-                self._note_position(block.position)
-                if signals or (
-                    self.job.idle_exit is not None and time.monotonic() - last_row > self.job.idle_exit
-                ):
-                    break
-                if last_row > saved and time.monotonic() - saved >= self.job.checkpoint:
-                    self._save()
-                    saved = time.monotonic()
-            self._catch_up()
-            if self.unrecorded and self.engine.memory:
-                self._record(self.engine.memory.rows, self.engine.cluster_sizes())
-            self._open_sinks(stack)
-            self._save()
-            stack.close()
-        if self.job.report:
-            write_report(self.engine, self.job.report)
-        counts = {
-            name: self.tally[name] for name in ("learned", "bad", "unclustered", "noise", *Events().counts())
-        }
-        facts = stream_facts(self.engine) | counts
+        with catching(signal.SIGINT, signal.SIGTERM) as signals, ExitStack() as self.stack:
+            stalled = self._follow(signals)
+            self._open_outputs()
+            self.learner.finish()
+            self._save(ended=True)
+        if stalled:
+            raise ValueError(stalled)
+        tally = self.learner.tally
+        counts = {name: tally[name] for name in ("learned", "unclustered", "noise", *Events().counts())}
+        facts = stream_facts(self.engine) | counts | {"bad": self.bad.count}
         facts["eps_chosen"] &= not was_chosen
         return facts | {"stopped_by": signal.Signals(signals[0]).name if signals else None}
 
+    def _follow(self, signals: list[int]) -> str | None:
+        """Take blocks until it is time to stop. If that is for lack of rows that cannot be fetched, say why."""
+        stalled, ends_unended = None, False
+        idle_exit = None if self.source.is_file else self.job.idle_exit
+        saved = last_row = time.monotonic()
+        for block in self._saving_if_cut(self.stack.enter_context(closing(self.source.new_blocks()))):
+            if len(block.rows) or block.problems:
+                ends_unended = self.source.is_file and bool(block.position.get("unended"))
+                self._take(block)
+                self._saving_on_failure(lambda: self.bad.check(is_live=not self.source.is_file))
+                last_row = time.monotonic()
+            elif not self.bad.streak:
+                self._commit()
+            if signals:
+                break
+            if idle_exit is not None and time.monotonic() - last_row > idle_exit:
+                stalled = block.stalled
+                break
+            if self.is_unsaved and time.monotonic() - saved >= self.job.checkpoint:
+                self._save()
+                saved = time.monotonic()
+        if not (ends_unended and self.bad.streak == 1):  # half a row proves nothing
+            is_continued = self.source.is_continued and self.engine.memory is not None
+            self._saving_on_failure(lambda: self.bad.check_at_end(is_continued=is_continued))
+        self._commit()
+        return stalled
+
     def _saving_if_cut(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """If the source fails between two blocks, what was learned is whole, so keep it."""
+        while block := self._saving_on_failure(lambda: next(blocks, None)):
+            yield block
+
+    def _saving_on_failure(self, step: Callable[[], Block | None]) -> Block | None:
         try:
-            yield from blocks
+            return step()
         except (ValueError, OSError):
-            if self.sinks or self.tally:
+            if self.is_unsaved:
                 self._save()
             raise
 
-    def _open_sinks(self, stack: ExitStack) -> None:
-        """Not before the input has proved readable, as opening an output may empty it."""
-        schemas = {
-            "labels": label_schema(self.layout.id is not None),
-            "events": event_table(Events(), 0).schema,
-        }
-        for name, schema in schemas.items():
-            if (path := getattr(self.job, name)) and name not in self.sinks:
-                resume = self.notes.get("outputs", {}).get(name)
-                self.sinks[name] = stack.enter_context(open_sink(path, schema, resume, self.job.kafka_config))
-                stack.callback(self.behind.finish)
+    def _open_outputs(self) -> None:
+        if not self.outputs.is_open:
+            self.outputs.open(self.stack)
+            self.stack.callback(self.learner.behind.finish)
 
     def _take(self, block: Block) -> None:
-        piece, problems = screen(block, self.engine, self.notes.get("numbered", 0))
-        self.notes["numbered"] = self.notes.get("numbered", 0) + len(block.rows) + len(block.problems)
-        self.tally["bad"] += len(problems)
-        for problem in problems:
-            self.complain(problem)
-        for call in self.regrouper.add(piece) if self.source.is_file else [piece]:
-            self._learn(call)
-
-    def _learn(self, piece: Numbered) -> None:
-        complete = piece.complete
-        learned, labels = piece if complete.all() else piece.take(complete), self.sinks.get("labels")
-        rows = learned.rows
-        result = self.engine.learn_and_label(
-            rows.coordinates, rows.weights, rows.times, scored=labels is not None
+        """Bad rows count as read only once a good row follows, so that a run that they stop can be repeated."""
+        screened = screen(block, self.engine, self.seen)
+        good, trailing = screened.good, screened.trailing
+        count = len(block.rows) + len(block.problems)
+        self.bad.report(
+            [why for number, why in screened.problems.items() if number >= self.learner.first_new]
         )
-        self.behind.finish()
-        self._write_events(result, learned.numbers)
-        if labels is not None:
-            self.behind.do(lambda: labels.write(label_table(piece, result)), wait=not self.source.is_file)
-        self._note_history(result)
-        noise = int(np.count_nonzero(result.labels < 0))
-        self.tally.update(learned=len(rows), unclustered=len(piece.rows) - len(rows), noise=noise)
-        announce(f"{self.tally['learned']:,} rows learned")
+        if len(good.rows):
+            self._open_outputs()
+        self.rewind = self._rewind_to_before(block, count) if block.position.get("unended") else None
+        self.bad.extend_streak(trailing, good=len(good.rows))
+        self.seen += count
+        if not len(good.rows):
+            return
+        passes_bad_rows = bool(trailing) and self.source.keeps_blocks_whole
+        if passes_bad_rows and self.is_unsaved:
+            self.is_past_bad_rows = False  # the earlier ones were followed by this block's good rows
+            self._save()
+        self._commit(0 if passes_bad_rows else len(trailing))
+        self.is_unsaved, self.is_past_bad_rows = True, passes_bad_rows
+        self.learner.add(good)
 
-    def _catch_up(self) -> None:
-        for call in self.regrouper.drain():
-            self._learn(call)
+    def _rewind_to_before(self, block: Block, count: int) -> Rewind | None:
+        """By choice it goes back to the last save, as stopping just short of the row would change labels."""
+        if not self.can_rewind:
+            return None
+        if self.earlier is None:
+            self._note_progress()
+        earlier = self.earlier or snapshot(self.engine)
+        return Rewind(earlier, self.outputs.latest, block.position["checksum"], self.seen, self.seen + count)
 
-    def _write_events(self, result: Labelled, numbers: np.ndarray) -> None:
-        for stop, events, _ in result.steps:
-            self.tally.update(event.kind for event in events)
-            if events and "events" in self.sinks:
-                self.sinks["events"].write(event_table(events, int(numbers[stop - 1])))
+    def _commit(self, unread: int = 0) -> None:
+        self.is_unsaved |= self.source.commit(unread)
+        self.is_past_bad_rows = False
+        self.notes["numbered"] = self.seen - unread
 
-    def _note_history(self, result: Labelled) -> None:
-        """An entry for each twentieth more of the stream, and at least one in 10,000 rows."""
-        first = self.engine.memory.rows - len(result.labels) if self.engine.memory else 0
-        for stop, events, roster in result.steps:
-            self.unrecorded += events
-            last = self.notes.get("history", [{"at": 0}])[-1]["at"]
-            if first + stop > last + min(last // 20, 10_000):
-                self._record(first + stop, roster[:2])
+    def _note_progress(self, *, ended: bool = False) -> None:
+        self.learner.catch_up()
+        self.outputs.checkpoint(ended=ended)
+        self.source.note_place(self.notes)
 
-    def _record(self, rows: int, sizes: tuple[np.ndarray, np.ndarray]) -> None:
-        record_run(self.notes, rows, sizes, self.unrecorded)
-        self.unrecorded = Events()
-
-    def _note_position(self, position: dict[str, Any]) -> None:
-        if position and self.source.key:
-            others = [
-                (key, value)
-                for key, value in self.notes.get("positions", {}).items()
-                if key != self.source.key
-            ]
-            self.notes["positions"] = dict([*others[-_SOURCES_REMEMBERED:], (self.source.key, position)])
-
-    def _save(self) -> None:
-        """The outputs' lengths and the input's position are saved with the model, in one write."""
-        self._catch_up()
-        self.behind.finish()
-        marks = {name: sink.checkpoint() for name, sink in self.sinks.items()}
+    def _save(self, *, ended: bool = False) -> None:
+        """The outputs' marks and the input's place are saved with the model, in one write."""
+        if self.is_past_bad_rows:
+            return
+        self._note_progress(ended=ended)
+        self.is_unsaved = False
         if self.job.state:
-            self.notes["outputs"] = self.notes.get("outputs", {}) | marks
-            save_state(persistence.to_state(self.engine), self.job.state)
+            state = persistence.to_state(self.engine)
+            save_state(self.rewind.added_to(state, self.engine) if self.rewind else state, self.job.state)
+            self.outputs.forget_opening()
+            if self.earlier and not ended:
+                self.earlier = snapshot(self.engine)

@@ -1,0 +1,85 @@
+"""Learning a stream's good rows, and passing on the labels, the events and the history that come of it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from densetide.core.events import Events
+from densetide.jobs.feeding import Numbered, Regrouper, event_table, label_table
+from densetide.jobs.history import record_run
+from densetide.jobs.stream_outputs import StreamOutputs
+from densetide.runtime.threads import OneBehind, announce
+from densetide.stream.engine import Labelled, StreamEngine
+
+
+@dataclass
+class Learner:
+    engine: StreamEngine
+    outputs: StreamOutputs
+    is_live: bool  # each row is answered as it comes
+    #: Rows numbered below this are being learned again after a rewind, and were counted and written before.
+    first_new: int
+    tally: Counter[str] = field(default_factory=Counter)
+    regrouper: Regrouper = field(default_factory=Regrouper)
+    unrecorded: Events = field(default_factory=Events)
+    behind: OneBehind = field(default_factory=OneBehind)  # writes labels while the next rows are learned
+
+    def add(self, piece: Numbered) -> None:
+        for call in [piece] if self.is_live else self.regrouper.add(piece):
+            self._learn(call)
+
+    def catch_up(self) -> None:
+        """Learn and write all that was added."""
+        for call in self.regrouper.drain():
+            self._learn(call)
+        self.behind.finish()
+
+    def finish(self) -> None:
+        self.catch_up()
+        if self.unrecorded and self.engine.memory:
+            self._record(self.engine.memory.rows, self.engine.cluster_sizes())
+
+    def _learn(self, piece: Numbered) -> None:
+        complete = piece.complete
+        learned, labels = piece if complete.all() else piece.take(complete), self.outputs.sinks.get("labels")
+        rows = learned.rows
+        result = self.engine.learn_and_label(
+            rows.coordinates, rows.weights, rows.times, scored=labels is not None
+        )
+        self.behind.finish()
+        self._write_events(result, learned.numbers)
+        if labels is not None:
+            written = piece.numbers.searchsorted(self._first_unwritten("labels"))
+            self.behind.do(lambda: labels.write(label_table(piece, result).slice(written)), wait=self.is_live)
+        self._note_history(result)
+        new_labels = result.labels[learned.numbers.searchsorted(self.first_new) :]
+        new_rows = len(piece.rows) - int(piece.numbers.searchsorted(self.first_new))
+        noise = int(np.count_nonzero(new_labels < 0))
+        self.tally.update(learned=len(new_labels), unclustered=new_rows - len(new_labels), noise=noise)
+        announce(f"{self.tally['learned']:,} rows learned")
+
+    def _first_unwritten(self, output: str) -> int:
+        return 0 if output in self.outputs.rewound else self.first_new
+
+    def _write_events(self, result: Labelled, numbers: np.ndarray) -> None:
+        sink = self.outputs.sinks.get("events")
+        for stop, events, _ in result.steps:
+            row = int(numbers[stop - 1])
+            if row >= self.first_new:
+                self.tally.update(event.kind for event in events)
+            if events and sink and row >= self._first_unwritten("events"):
+                sink.write(event_table(events, row))
+
+    def _note_history(self, result: Labelled) -> None:
+        """An entry for each twentieth more of the stream, and at least one in 10,000 rows."""
+        first = self.engine.memory.rows - len(result.labels) if self.engine.memory else 0
+        for stop, events, roster in result.steps:
+            self.unrecorded += events
+            last = self.engine.notes.facts.get("history", [{"at": 0}])[-1]["at"]
+            if first + stop > last + min(last // 20, 10_000):
+                self._record(first + stop, roster[:2])
+
+    def _record(self, rows: int, sizes: tuple[np.ndarray, np.ndarray]) -> None:
+        record_run(self.engine.notes.facts, rows, sizes, self.unrecorded)
+        self.unrecorded = Events()
