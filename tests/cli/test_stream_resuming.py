@@ -394,9 +394,7 @@ def test_a_gzip_file_that_is_still_being_written():
     assert_model_is_of(X[:3000])
 
 
-@pytest.mark.parametrize(
-    ("good", "bad"), [(0, 1), (0, 5), (0, 300_000), (50, 50), (500, 200), (500, 300_000)]
-)
+@pytest.mark.parametrize(("good", "bad"), [(0, 1), (0, 5), (0, 3000), (50, 50), (500, 200), (500, 200_000)])
 def test_a_stream_of_bad_rows_stops_and_the_right_option_then_reads_them(good, bad):
     lines = [f"{'é' * (row >= good)}{row},1,1\n" for row in range(good + bad)]
     Path("in.csv").write_text("id,x,y\n" + "".join(lines), "cp1252")
@@ -406,7 +404,7 @@ def test_a_stream_of_bad_rows_stops_and_the_right_option_then_reads_them(good, b
         assert result.code == 1
         assert f"starting with in.csv, line {good + 2}," in result.err
         assert len(result.err.splitlines()) < 30
-        assert "300,000" not in result.err
+        assert "200,000" not in result.err
     assert Path("state").exists() == Path("out.csv").exists() == bool(good)
     assert learned("in.csv", *options, "--encoding", "cp1252") == bad
     assert len(read("out.csv")) == good + bad

@@ -49,6 +49,10 @@ class Progress:
     def rows(self) -> int:
         return self.signature.rows
 
+    @property
+    def key(self) -> str:
+        return f"{self.rows}:{self.signature.digest}"
+
 
 class Plan(NamedTuple):
     """Where the new rows of a file begin."""
@@ -69,8 +73,8 @@ class KnownFiles:
     saved_at: float
     #: The user's word on how many rows of an edited file were read before.
     resume_after: int | None = None
-    #: The checksum of the unended record that the caller can still take back.
-    retractable: int | None = None
+    #: The ``key`` in the position of a block whose unended record the caller can still take back.
+    retractable: str | None = None
 
     def __post_init__(self) -> None:
         self.is_continued = False  # some of the input was read before
@@ -254,6 +258,7 @@ class KnownFiles:
                 self._before_block, self._block_hashes = before, hashes
                 self._note(replaced, progress)
                 replaced = progress
+                block.position = block.position | {"key": progress.key}
                 yield without_first(block, plan.skip - before.rows)
         if unchecked and unchecked.rows > progress.rows:  # lines that seemed rows are one quoted cell
             yield from self._read_grown(file, unchecked)
@@ -273,12 +278,12 @@ class KnownFiles:
         if before.digest_with(hashes[: known.rows - before.rows]) != known.signature.digest:
             return True
         still_open = block.position.get("unended") and before.rows < known.rows < before.rows + len(hashes)
-        if still_open and known.position["checksum"] == self.retractable:
+        if still_open and known.key == self.retractable:
             raise LastRowGrewError(rows_changed=False)  # so that it can still be taken back as a whole
         return False
 
     def _read_grown(self, file: Path, known: Progress) -> Iterator[Block]:
-        if known.position["checksum"] == self.retractable:
+        if known.key == self.retractable:
             raise LastRowGrewError(rows_changed=True)
         assert known.settled is not None
         was_learned = any(row != BAD for row in known.signature.last[known.settled.rows - known.rows :])

@@ -24,7 +24,7 @@ def snapshot(engine: StreamEngine) -> bytes:
 class Rewind:
     snapshot: bytes
     marks: list[dict[str, Any]]  # of the outputs, at the snapshot
-    checksum: int  # of the input, up to the end of the unended record
+    key: str  # stands for the input's rows, up to the end of the unended record
     first: int  # the number in the stream of that record's first row
     end: int  # and of the row after its last
 
@@ -34,10 +34,10 @@ class Rewind:
         facts, stored = engine.notes.facts.pop("rewind", None), engine.notes.arrays.pop("rewind", None)
         if facts is None or stored is None or facts["learned"] != _rows_learned(engine):
             return None
-        return cls(stored.tobytes(), facts["marks"], facts["checksum"], facts["first"], facts["end"])
+        return cls(stored.tobytes(), facts["marks"], facts["key"], facts["first"], facts["end"])
 
     def added_to(self, state: State, engine: StreamEngine) -> State:
-        facts = {"marks": self.marks, "checksum": self.checksum, "first": self.first, "end": self.end}
+        facts = {"marks": self.marks, "key": self.key, "first": self.first, "end": self.end}
         facts["learned"] = _rows_learned(engine)
         stored = np.frombuffer(self.snapshot, np.uint8)
         return Notes(state.facts["notes"] | {"rewind": facts}, {"rewind": stored}).added_to(state)

@@ -126,7 +126,7 @@ def open_topic(
 
 
 def open_files(
-    source: Source, state: Path, notes: dict[str, Any], resume_after: int | None, retractable: int | None
+    source: Source, state: Path, notes: dict[str, Any], resume_after: int | None, retractable: str | None
 ) -> Source:
     """A file or a folder, less the rows that the state with these ``notes`` has read. See ``KnownFiles``."""
     files = KnownFiles(

@@ -109,7 +109,7 @@ class _Follower:
         source = Source(job.input, layout, dialect)
         if not (job.state and source.is_file):
             return source
-        retractable = self.rewind.checksum if self.rewind else None
+        retractable = self.rewind.key if self.rewind else None
         return open_files(source, Path(job.state), self.notes, job.resume_after, retractable)
 
     def _layout(self) -> Layout:
@@ -213,7 +213,7 @@ class _Follower:
         if self.earlier is None:
             self._note_progress()
         earlier = self.earlier or snapshot(self.engine)
-        return Rewind(earlier, self.outputs.latest, block.position["checksum"], self.seen, self.seen + count)
+        return Rewind(earlier, self.outputs.latest, block.position["key"], self.seen, self.seen + count)
 
     def _commit(self, unread: int = 0) -> None:
         self.is_unsaved |= self.source.commit(unread)
