@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from fsspec import url_to_fs
+from fsspec.implementations.local import LocalFileSystem
 
 from densetide.core.ids import Ids, read_ids
 from densetide.core.metrics import Space
@@ -16,8 +16,9 @@ from densetide.distributed.folder import Bundle, Run
 from densetide.distributed.records import Records, group
 from densetide.exact.batch import Batch
 from densetide.io import Dialect, Layout, rows_from_arrow
+from densetide.io.folders import data_files
 from densetide.io.header import fold, require_columns
-from densetide.io.tables import folder_keys, is_data_file
+from densetide.io.tables import folder_keys, open_parquet
 from densetide.jobs.requests import is_blank
 from densetide.jobs.table import naming_lines
 
@@ -45,16 +46,15 @@ class Piece(NamedTuple):
 
 
 def list_files(url: str) -> list[File]:
-    """A file, or the data files of a folder or a pattern, in the order of their names."""
+    """A file, or the data files of a folder or a pattern, in order."""
     fs, root = url_to_fs(url)
     if fs.isfile(root):
         return [File(fs, root, url)]
     if url == "-":
         raise ValueError("workers cannot read standard input; give --scheduler Parquet files")
-    found = fs.glob(root) if "*" in root else fs.find(root)
-    top = root.partition("*")[0].rpartition("/")[0] if "*" in root else root
-    kept = (path for path in sorted(found) if is_data_file(PurePosixPath(path.removeprefix(top))))
-    files = [File(fs, path, path) for path in kept]
+    remote = None if isinstance(fs, LocalFileSystem) else fs
+    found = data_files(root, remote) if "*" in root or fs.isdir(root) else []
+    files = [File(fs, path, path) for path in found]
     if not files:
         raise ValueError(f"{url}: no such Parquet file, and no folder that holds any")
     return files
@@ -98,12 +98,10 @@ def list_pieces(file: File, layout: Layout, op_is_optional: bool) -> list[Piece]
 
 def _tables(piece: Piece) -> Iterator[pa.Table]:
     """In batches, since one row group can be larger than a worker."""
-    from pyarrow import parquet
-
     file = piece.file
     try:
         with file.fs.open(file.path, "rb") as stream:
-            reader = parquet.ParquetFile(stream, buffer_size=1 << 22, pre_buffer=False)
+            reader = open_parquet(stream, buffer_size=1 << 22, pre_buffer=False)
             stored, wanted = reader.schema_arrow.names, set(map(fold, piece.layout.names))
             keys = {key: value for key, value in file.folder_keys.items() if key not in stored}
             columns = [name for name in stored if fold(name) in wanted]

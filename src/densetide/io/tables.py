@@ -3,13 +3,15 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePath
+from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
 from densetide.io.arrays import literal
 from densetide.io.chunk import Chunk, locate
+from densetide.io.folders import data_files
 from densetide.io.header import require_columns
 from densetide.io.rows import Layout
 
@@ -29,12 +31,6 @@ def arrow_chunks(table: pa.Table, layout: Layout, source: str) -> Iterator[Chunk
         yield Chunk(columns, locate(source, "row", range(start + 1, start + 1 + part.num_rows)))
 
 
-def is_data_file(within: PurePath) -> bool:
-    """For a path within a Parquet folder: not the ``_SUCCESS`` and ``.crc`` that Spark leaves there."""
-    hidden = any(part.startswith((".", "_")) for part in within.parts)
-    return within.suffix.lower() in PARQUET_SUFFIXES and not hidden
-
-
 def folder_keys(folders: Iterable[str]) -> dict[str, str]:
     """The columns that Hive-style folders such as ``day=7`` hold."""
     pairs = (unquote(folder).split("=", 1) for folder in folders if "=" in folder)
@@ -42,9 +38,7 @@ def folder_keys(folders: Iterable[str]) -> dict[str, str]:
 
 
 def parquet_files(path: Path) -> list[Path]:
-    files = [
-        file for file in sorted(path.rglob("*")) if file.is_file() and is_data_file(file.relative_to(path))
-    ]
+    files = [Path(file) for file in data_files(path.as_posix())]
     if not files:
         raise ValueError(f"{path}: the folder holds no Parquet files")
     return files
@@ -58,12 +52,17 @@ def fingerprint(file: Path, before: str) -> str:
         return hashlib.sha256(before.encode() + head + stream.read()).hexdigest()[:32]
 
 
-def parquet_chunks(file: Path | bytes, layout: Layout, source: str) -> Iterator[Chunk]:
+def open_parquet(file: Any, **options: Any) -> Any:
+    """Spark's INT96 times are read in microseconds: in nanoseconds, 9999-12-31 wraps around to 1816."""
     from pyarrow import parquet
 
+    return parquet.ParquetFile(file, coerce_int96_timestamp_unit="us", **options)
+
+
+def parquet_chunks(file: Path | bytes, layout: Layout, source: str) -> Iterator[Chunk]:
     partitions = folder_keys(file.parent.parts if isinstance(file, Path) else ())
     try:
-        with parquet.ParquetFile(file if isinstance(file, Path) else pa.BufferReader(file)) as reader:
+        with open_parquet(file if isinstance(file, Path) else pa.BufferReader(file)) as reader:
             stored = reader.schema_arrow.names
             found = [*stored, *(key for key in partitions if key not in stored)]
             keys = {name: found[i] for name, i in require_columns(found, layout.names, source).items()}
