@@ -69,6 +69,15 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (*strings, pa.binary(), pa.large_binary(), pa.binary_view())
 
 
+def is_time(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def time_unit(kind: pa.DataType) -> str:
+    """What a date or a timestamp counts, as NumPy spells it."""
+    return str(getattr(kind, "unit", "D" if kind == pa.date32() else "ms"))
+
+
 def try_cast(array: pa.Array, kind: pa.DataType) -> pa.Array | None:
     """The cast, or None if any value refuses it."""
     try:

@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from densetide.io.arrays import from_texts, literal, to_numpy, try_cast
+from densetide.io.arrays import from_texts, is_time, literal, time_unit, to_numpy, try_cast
 
 #: Spellings of "no value", in lower case. They never apply to ids.
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-"])
+#: PostgreSQL counts microseconds from 2000. Its driver adds the 30 years to infinity too, which wraps around.
+_POSTGRES_INFINITIES = {946_684_800_000_000 - 2**63 - 1: "infinity", 946_684_800_000_000 - 2**63: "-infinity"}
 
 
 class UnsettledError(ValueError):
@@ -26,6 +28,11 @@ class Habits:
     grouped: bool = False  # thousands are known to be marked
     dates: str | None = None
     clock: str | None = None  # times are "numbers" or "dates"
+    # The rows so far, by which a row of totals is known: their count, and each column's sum and range.
+    summed: int = 0
+    sums: list[float] = field(default_factory=list)
+    lows: list[float] = field(default_factory=list)
+    highs: list[float] = field(default_factory=list)
 
 
 @dataclass
@@ -50,8 +57,9 @@ class Cells:
                     self.faults.unsettled.add(row)
 
     def _show(self, row: int) -> str:
+        cell = self.array[row]
         try:
-            value = self.array[row].as_py()
+            value = _spell_time(cell) if is_time(cell.type) and cell.is_valid else cell.as_py()
         except (ValueError, OverflowError):
             return "the value"
         if isinstance(value, bytes):
@@ -89,3 +97,12 @@ class Cells:
             for row in np.flatnonzero(np.isin(codes, list(errors))).tolist():
                 self.blame([row], errors[codes[row]])
         return values[codes]
+
+
+def _spell_time(cell: pa.Scalar) -> str:
+    """Python's own dates end with the year 9999. Databases store infinity as the largest integer."""
+    if abs(cell.value) >= 2 ** (cell.type.bit_width - 1) - 1:
+        return "infinity" if cell.value > 0 else "-infinity"
+    if cell.value in _POSTGRES_INFINITIES:
+        return _POSTGRES_INFINITIES[cell.value]
+    return str(np.array(cell.value, f"datetime64[{time_unit(cell.type)}]"))

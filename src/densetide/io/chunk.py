@@ -22,14 +22,22 @@ class Chunk:
     position: dict[str, Any] = field(default_factory=dict)
     #: Set when numbers were parsed on the bet that the decimal mark is a point; reads them again as text.
     as_text: Callable[[], dict[str, pa.Array]] | None = None
+    #: All the text of a row, with the columns that are not used, where the format has it at hand.
+    row_text: Callable[[int], list[str]] = lambda row: []
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
     def after(self, count: int) -> "Chunk":
         """A table's chunk without its first rows."""
-        columns, where = {name: column[count:] for name, column in self.columns.items()}, self.where
-        return Chunk(columns, lambda row: where(row + count), position=self.position)
+        columns = {name: column[count:] for name, column in self.columns.items()}
+        where, row_text = self.where, self.row_text
+        return Chunk(
+            columns,
+            lambda row: where(row + count),
+            position=self.position,
+            row_text=lambda row: row_text(row + count),
+        )
 
 
 def empty_chunk(names: Sequence[str]) -> Chunk:

@@ -1,5 +1,7 @@
 """From raw cells to checked rows: the one place where every source is judged."""
 
+from functools import partial
+
 import numpy as np
 
 from densetide.io.arrays import allocate, is_text, whole
@@ -8,9 +10,13 @@ from densetide.io.chunk import Chunk
 from densetide.io.ids import read_id_cells
 from densetide.io.numbers import learn_decimal, read_numbers
 from densetide.io.rows import Dialect, Layout, Rows
-from densetide.io.times import read_times
+from densetide.io.times import is_placeholder, read_times
+from densetide.io.totals import find_totals
 
 _DELETES = {"insert": 0, "update": 0, "upsert": 0, "delete": 1, "i": 0, "u": 0, "d": 1}
+_TOTAL = (
+    "this row is a total or an average of the rows above it: delete it, or if it is data, move it to the top"
+)
 
 
 def first_habits(dialect: Dialect) -> Habits:
@@ -41,6 +47,10 @@ def convert(chunk: Chunk, layout: Layout, habits: Habits) -> tuple[Rows, Faults]
         habits.decimal = "point"
     if layout.id is not None:
         rows.ids = read_id_cells(cells[layout.id])
+    if layout.columns:
+        for row in find_totals(rows.coordinates, habits, partial(_labels, chunk, rows)):
+            if kept[row]:
+                faults.messages[row] = f": {_TOTAL}"
     if layout.weight is not None:
         weights = read_numbers(cells[layout.weight], habits)
         cells[layout.weight].blame(np.flatnonzero(kept & ~(weights >= 0)), "is not a weight of 0 or more")
@@ -48,8 +58,16 @@ def convert(chunk: Chunk, layout: Layout, habits: Habits) -> tuple[Rows, Faults]
     if layout.time is not None:
         rows.times = read_times(cells[layout.time], habits)
         cells[layout.time].blame(np.flatnonzero(kept & np.isnan(rows.times)), "is not a time")
+        if (far := is_placeholder(rows.times)).any():
+            problem = "is a placeholder, not a time: give the row its real time, or remove it"
+            cells[layout.time].blame(np.flatnonzero(kept & far), problem)
+            rows.times[far] = np.datetime64("NaT")
     faults.messages = {row: chunk.where(row) + faults.messages[row] for row in sorted(faults.messages)}
     return rows, faults
+
+
+def _labels(chunk: Chunk, rows: Rows, row: int) -> list[str]:
+    return chunk.row_text(row) or ([] if rows.ids is None else [str(rows.ids[row])])
 
 
 def _read_ops(cells: Cells) -> np.ndarray:

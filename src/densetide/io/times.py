@@ -7,11 +7,14 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from densetide.io.arrays import is_text, matches, to_numpy, try_cast
+from densetide.io.arrays import flags, is_text, is_time, matches, time_unit, to_numpy, try_cast
 from densetide.io.cells import Cells, Habits, UnsettledError
 from densetide.io.numbers import read_numbers
 
 _NAT = np.iinfo(np.int64).min
+#: A date this far from 1970, either way, stands for "never" or "always". It is the year 9000.
+_FAR = int(np.datetime64("9000-01-01", "us").astype(np.int64))
+_MICROSECONDS = {"D": 86_400_000_000, "s": 1_000_000, "ms": 1_000, "us": 1}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
@@ -27,8 +30,8 @@ _DATE = re.compile(
 def read_times(cells: Cells, habits: Habits) -> np.ndarray:
     """Float64 with NaN, or datetime64[us] in UTC with NaT. A time without a zone is taken as UTC."""
     kind = cells.array.type
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return _microseconds(cells.array.cast(pa.timestamp("us", getattr(kind, "tz", None)), safe=False))
+    if is_time(kind):
+        return _microseconds(cells.array)
     if not is_text(kind) and not pa.types.is_temporal(kind):
         if cells.array.null_count < len(cells.array):
             if habits.clock == "dates":
@@ -56,8 +59,25 @@ def read_times(cells: Cells, habits: Habits) -> np.ndarray:
     return values.view("datetime64[us]")
 
 
+def is_placeholder(times: np.ndarray) -> np.ndarray:
+    if times.dtype.kind != "M":
+        return np.zeros(len(times), bool)
+    return np.asarray(np.abs(times.view(np.int64)) >= _FAR)  # NaT, the least integer, stays negative
+
+
 def _microseconds(stamps: pa.Array) -> np.ndarray:
-    return to_numpy(stamps, np.int64, _NAT).view("datetime64[us]")
+    """A time that is infinite, or would overflow, comes out as a placeholder."""
+    unit = time_unit(stamps.type)
+    counts = to_numpy(stamps, np.int32 if unit == "D" else np.int64).astype(np.int64, copy=False)
+    if unit == "ns":
+        is_infinite = (counts == np.iinfo(np.int64).max) | (counts <= _NAT + 1)
+        values = np.where(is_infinite, _FAR, (counts - np.fmod(counts, 1000)) // 1000)
+    else:
+        limit = _FAR // _MICROSECONDS[unit]
+        values = np.clip(counts, -limit, limit) * _MICROSECONDS[unit]
+    if stamps.null_count:
+        values[flags(stamps.is_null())] = _NAT
+    return values.view("datetime64[us]")
 
 
 def _parse_date(cell: str, order: str | None) -> int:

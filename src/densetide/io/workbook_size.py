@@ -40,6 +40,9 @@ def _extent(cells: Iterable[tuple[bytes, bytes]]) -> tuple[int, str]:
     column, last = b"", 0
     for letters, row in cells:
         column, last = max(column, letters, key=lambda name: (len(name), name)), max(last, int(row))
-    return reduce(
-        lambda number, letter: 26 * number + letter - 64, column, 0
-    ) * last, f"{column.decode()}{last}"
+    return column_number(column.decode()) * last, f"{column.decode()}{last}"
+
+
+def column_number(letters: str) -> int:
+    """A is 1, and AA is 27."""
+    return reduce(lambda number, letter: 26 * number + ord(letter) - 64, letters, 0)
