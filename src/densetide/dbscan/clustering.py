@@ -36,14 +36,15 @@ def cluster(tree: Tree, density: Density, n_rows: int, threads: int, link: Ball 
     probes[:, 1] &= ~verdicts.cores
     side, reach = Side(tree, sieve), same_cluster_reach(density.ball)
     nearest = find_nearest_cores(side, Questions(probes, verdicts.hints), side, reach, threads)
+    scans = int(verdicts.scans.sum() + nearest.visits.sum()) // (4 if len(sieve.errors) else 1)
 
-    forest, scans = empty_forest(tree), int(verdicts.scans.sum()) // (4 if len(sieve.errors) else 1)
+    forest = empty_forest(tree)
     link, sieve = (density.ball, sieve) if link is None else (link, make_sieve(tree, link, threads))
     run(group_cores, leaves, tree, link, forest, threads=threads, chunk=128)
     run(link_cores, leaves, tree, sieve, link, forest, threads=threads, chunk=first_chunk(tree))
 
     result = Clustering(np.empty(n_rows, np.int32), np.empty(n_rows, np.bool_), 0, scans)
-    run(_label_rows, leaves, tree, forest, nearest, result, threads=threads, chunk=256)
+    run(_label_rows, leaves, tree, forest, nearest.slots, result, threads=threads, chunk=256)
     forest.members[:] = 0  # done with, and the right size
     return result._replace(n_clusters=_number_clusters(result, forest.members))
 

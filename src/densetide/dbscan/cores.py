@@ -9,9 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from densetide.index.distance import LEAF, Ball, is_tight
-from densetide.index.search import WALK, box_around, next_leaf, start_beside
+from densetide.index.piles import (
+    UNKNOWN,
+    new_memo,
+    next_leaf_below,
+    next_leaf_or_pile,
+    recall,
+    remember,
+    start_below,
+)
+from densetide.index.search import WALK, box_around, start_beside
 from densetide.index.sieve import Sieve, match_rows
-from densetide.index.tree import Tree, box_of, first_chunk
+from densetide.index.tree import Tree, box_of, first_chunk, holds_leaf
 from densetide.runtime.jit import helper, inner_kernel
 from densetide.runtime.primitives import count_lanes, lanes, scratch
 from densetide.runtime.threads import run
@@ -47,10 +56,25 @@ def weigh(tree: Tree, density: Density, leaf: int, rows: int) -> int:
     return total
 
 
+@helper
+def _weigh_pile(tree: Tree, density: Density, entry: int, memo: np.ndarray) -> int:
+    """The weight below an entry, or some weight that reaches the threshold."""
+    node, walk = tree.children[entry], scratch(WALK, np.int32)
+    total = recall(memo, node)
+    if total == UNKNOWN:
+        total = 0
+        start_below(walk, entry)
+        while walk[0] and total < density.threshold:
+            leaf = next_leaf_below(tree, walk)
+            total += weigh(tree, density, leaf, tree.leaves[leaf].used)
+        remember(memo, node, total)
+    return total
+
+
 class Verdicts(NamedTuple):
     cores: np.ndarray  # by probe: the mask of its core rows
-    scans: np.ndarray  # by probe: how many times a row was tested against a leaf
-    # By probe and lane, for the other rows: bit ``leaf % 64`` is set if that leaf holds a neighbour.
+    scans: np.ndarray  # by probe: how many times a row was tested against a leaf or a pile
+    # By probe and lane, for the other rows: bit ``leaf % 64`` is set if that leaf may hold a neighbour.
     hints: np.ndarray
 
 
@@ -66,6 +90,7 @@ def find_cores(tree: Tree, sieve: Sieve, density: Density, probes: np.ndarray, t
         sieve,
         density,
         probes,
+        new_memo(tree, count),
         verdicts,
         threads=threads,
         chunk=first_chunk(tree),
@@ -75,34 +100,49 @@ def find_cores(tree: Tree, sieve: Sieve, density: Density, probes: np.ndarray, t
 
 @inner_kernel
 def count_neighbours(
-    tree: Tree, sieve: Sieve, density: Density, probes: np.ndarray, verdicts: Verdicts, start: int, stop: int
+    tree: Tree,
+    sieve: Sieve,
+    density: Density,
+    probes: np.ndarray,
+    memo: np.ndarray,
+    verdicts: Verdicts,
+    start: int,
+    stop: int,
 ) -> None:
     """Closest leaves first, and a row is dropped as soon as it is known to be core."""
     walk, ball = scratch(WALK, np.int32), density.ball
     totals, hits, hints = scratch(LEAF, np.int64), scratch(LEAF, np.int64), scratch(LEAF, np.int64)
     for at in range(start, stop):
         leaf, asked, scans = probes[at, 0], probes[at, 1], 0
-        block, box = tree.points[leaf], box_of(tree, tree.leaves[leaf].entry)
+        home = tree.leaves[leaf].entry
+        block, box = tree.points[leaf], box_of(tree, home)
         heavy = weigh(tree, density, leaf, tree.leaves[leaf].used) >= density.threshold
-        other, short = leaf, 0 if heavy and is_tight(box[0], box[1], ball) else asked
-        near = short
+        short = 0 if heavy and is_tight(box[0], box[1], ball) else asked
+        entry, near = home, short
         for lane in range(LEAF):
             totals[lane] = hints[lane] = 0
         while near:
             scans += count_lanes(near)
-            for lane in lanes(
-                match_rows(
-                    (tree, sieve, leaf), near, (tree, sieve, other), tree.leaves[other].used, ball, hits
-                )
-            ):
-                totals[lane] += weigh(tree, density, other, hits[lane])
-                short &= ~(int(totals[lane] >= density.threshold) << lane)
-                hints[lane] |= int(other != leaf or hits[lane] != 1 << lane) << other % 64
+            if holds_leaf(tree, entry):
+                other = tree.children[entry]
+                used = tree.leaves[other].used
+                for lane in lanes(
+                    match_rows((tree, sieve, leaf), near, (tree, sieve, other), used, ball, hits)
+                ):
+                    totals[lane] += weigh(tree, density, other, hits[lane])
+                    short &= ~(int(totals[lane] >= density.threshold) << lane)
+                    hints[lane] |= int(other != leaf or hits[lane] != 1 << lane) << other % 64
+            else:
+                weight = _weigh_pile(tree, density, entry, memo)
+                for lane in lanes(near):
+                    totals[lane] += weight
+                    short &= ~(int(totals[lane] >= density.threshold) << lane)
+                    hints[lane] = -1
             if not short:
                 break
-            if other == leaf:
+            if entry == home:
                 start_beside(tree, walk, leaf, box_around(block, short, box), ball, False)
-            other, near = next_leaf(tree, walk, block, short, box, ball)
+            entry, near = next_leaf_or_pile(tree, walk, block, short, box, ball)
         verdicts.cores[at], verdicts.scans[at] = asked & ~short, scans
         for lane in lanes(short):
             verdicts.hints[at * LEAF + lane] = hints[lane]

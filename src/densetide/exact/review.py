@@ -52,7 +52,7 @@ def attach_borders(scene: Scene, threads: int) -> None:
             scene.tree.rows,
             scene.ledger,
             probes,
-            find_nearest_cores(side, Questions(probes), side, reach, threads),
+            find_nearest_cores(side, Questions(probes), side, reach, threads).slots,
         )
 
 
