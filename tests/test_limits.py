@@ -1,4 +1,4 @@
-"""Input past a limit is refused by a process whose memory is capped far below what it claims to need."""
+"""In a process whose memory is capped, input past a limit is refused, and input within the limits works."""
 
 import gzip
 import json
@@ -6,6 +6,7 @@ import resource
 import signal
 import struct
 import subprocess
+import sys
 import time
 import zipfile
 
@@ -83,3 +84,44 @@ def test_ctrl_c_leaves_a_large_workbook_unread(tmp_path):
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 130 and not (tmp_path / "s").exists()
+
+
+WIDEST_ROWS = """
+import resource, sys
+import numpy as np
+from densetide import IncrementalDBSCAN, LeaDenStream, load, suggest_parameters
+
+def use(X):
+    {}
+
+use(np.repeat([[0.0], [1.0]], 200, axis=1))  # loads the kernels, before the cap
+with open("/proc/self/statm") as sizes:
+    mapped = int(sizes.read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (mapped + (768 << 20),) * 2)
+use(np.repeat([[0.0], [1.0]], 65_536, axis=1))
+"""
+STREAM = """
+    model = LeaDenStream({}, n_jobs=1).fit(X)
+    model.partial_fit(X).save(sys.argv[1])
+    assert load(sys.argv[1]).partial_fit(X).predict(X).tolist() == [0, 1]
+"""
+USES = {
+    "exact": """
+    model = IncrementalDBSCAN(1, 2, n_jobs=1).fit(X)
+    model.update(X, delete=[1])
+    model.save(sys.argv[1])
+    assert load(sys.argv[1]).predict(X).tolist() == model.predict(X).tolist() == [0, -1]
+    """,
+    "suggest": "assert suggest_parameters(X, n_jobs=1).rows == 2",
+    "stream": STREAM.format("1, 1.5"),
+    "stream with a window": STREAM.format("1, 1.5, window=100"),
+    "automatic stream": STREAM.format("'auto'"),
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on address space")
+@pytest.mark.parametrize("name", USES)
+def test_two_rows_of_the_most_columns_reserve_little(name, tmp_path):
+    program = WIDEST_ROWS.format(USES[name].strip())
+    done = subprocess.run([sys.executable, "-c", program, tmp_path / "state"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -19,6 +19,7 @@ from densetide.exact.ledger import GONE, label_parts, least_cores, new_ledger
 from densetide.exact.region import Scene, new_scene
 from densetide.exact.settings import Settings
 from densetide.index.packing import mark_rows, pack
+from densetide.index.tree import spare_rows
 
 MAX_ROWS = 500_000_000  # slots in the tree are 32-bit numbers
 
@@ -37,16 +38,22 @@ NOTHING = Snapshot(Batch(np.empty((0, 0)), Ids.of_integers(_NONE)), Clustering(_
 
 
 class Store:
-    def __init__(self, settings: Settings, rows: Batch, threads: int, spare: int = 0) -> None:
-        """Copy in some rows. ``cluster`` or ``restore`` must follow."""
+    def __init__(
+        self, settings: Settings, rows: Batch, threads: int, spare: int = 0, width: int | None = None
+    ) -> None:
+        """Copy in some rows. ``cluster`` or ``restore`` must follow.
+
+        If a ``width`` is given, the rows come without coordinates, and the caller fills those in.
+        """
         if len(rows) + spare > MAX_ROWS:
             raise ValueError(f"one model holds at most {MAX_ROWS:,} rows; use the Dask engine for more")
         self.settings, self.threads = settings, threads
-        self.capacity = len(rows) + spare + len(rows) // 2 + 2048
+        width = rows.coordinates.shape[1] if width is None else width
+        self.capacity = len(rows) + spare + len(rows) // 2 + spare_rows(2048, width)
         self._spare_parts = self.capacity // 16 + 1024
         self.count = 0  # rows, dead ones included
         self.living = len(rows)
-        self.coordinates = np.empty((self.capacity, rows.coordinates.shape[1]))
+        self.coordinates = np.empty((self.capacity, width))
         self.ids = IdIndex(rows.ids.is_text, self.capacity)
         self.weights = None if rows.weights is None else np.empty(self.capacity)
         self.times = None if settings.window is None else np.empty(self.capacity)
@@ -59,8 +66,8 @@ class Store:
     def succeeded_by(self, kept: np.ndarray, added: Batch) -> "Store":
         """A store of some of these rows and then new ones. Coordinates, most of the bytes, are copied once."""
         old, new = (replace(rows, coordinates=rows.coordinates[:, :0]) for rows in (self.all_rows(), added))
-        store = Store(self.settings, old.take(kept).followed_by(new), self.threads)
-        store.coordinates = np.empty((store.capacity, (added if len(added) else self).coordinates.shape[1]))
+        width = (added if len(added) else self).coordinates.shape[1]
+        store = Store(self.settings, old.take(kept).followed_by(new), self.threads, width=width)
         if len(kept):
             self.coordinates.take(kept, axis=0, out=store.coordinates[: len(kept)], mode="clip")
         if len(added):
@@ -69,7 +76,7 @@ class Store:
 
     def append(self, rows: Batch) -> None:
         new = slice(self.count, self.count + len(rows))
-        self.coordinates[new] = rows.coordinates
+        self.coordinates[new, : rows.coordinates.shape[1]] = rows.coordinates
         self.ids.append(rows.ids)
         if self.weights is not None:
             self.weights[new] = rows.weights_or_ones()

@@ -17,6 +17,7 @@ from densetide.runtime.primitives import column, lane_range
 
 NONE = -1
 UNLISTED = 0  # ``next_flagged`` counts leaves from 1, so that zeroed memory is a valid leaf
+_SPARE_VALUES = 2**20
 
 # ``entry`` is the parent's entry for this leaf or node; in a free one, it is the next free one.
 _LEAF = np.dtype(
@@ -41,8 +42,8 @@ class Tree(NamedTuple):
 
 
 def empty_tree(columns: int, leaves: int, rows: int) -> Tree:
-    """Arrays with room for so many leaves and row numbers. Room that is never used costs no memory."""
-    nodes = leaves // 3 + 8
+    """Arrays with room for so many leaves and row numbers. Room that is never used is only reserved."""
+    nodes = leaves // 3 + 3  # a packed tree's nodes, and the splits of one insertion
     return Tree(
         aligned_zeros((leaves, columns, LEAF)),
         np.empty(leaves * LEAF, np.int32),
@@ -53,6 +54,11 @@ def empty_tree(columns: int, leaves: int, rows: int) -> Tree:
         np.empty(rows, np.int32),
         np.array([(0, 0, 0, NONE, NONE, NONE)], _HEAD),
     )
+
+
+def spare_rows(most: int, width: int) -> int:
+    """How much room to start with: ``most`` rows, or fewer if they are so wide that it would be many megabytes."""
+    return max(1, min(most, _SPARE_VALUES // max(width, 1)))
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
@@ -70,7 +76,7 @@ def first_chunk(tree: Tree) -> int:
 
 def with_more_room(tree: Tree) -> Tree:
     """A copy with twice the leaves and nodes."""
-    larger = empty_tree(tree.points.shape[1], 2 * len(tree.leaves) + 16, len(tree.slots))
+    larger = empty_tree(tree.points.shape[1], 2 * len(tree.leaves) + 1, len(tree.slots))
     for new, old in zip(larger, tree, strict=True):
         new[: len(old)] = old
     return larger

@@ -11,7 +11,7 @@ import numpy as np
 
 from densetide.index.distance import Ball
 from densetide.index.packing import pack
-from densetide.index.tree import Tree, empty_tree
+from densetide.index.tree import Tree, empty_tree, spare_rows
 from densetide.runtime.jit import helper, inner_kernel
 from densetide.runtime.vectors import SQUARES
 from densetide.stream.spacing import distance
@@ -69,7 +69,8 @@ class Summary(NamedTuple):
 def empty_leaders(columns: int, layers: int, spreads: int, micros: int = 0, minis: int = 0) -> Leaders:
     """No leaders and no tree yet, and room for over twice so many leaders."""
     many = min(_MANY, _MANY_VALUES // columns) if columns <= WIDEST_UNINDEXED else 0
-    micros, minis = 2 * micros + 64 + many, 2 * minis + 256 + 2 * many
+    micros = 2 * micros + spare_rows(64, columns) + many
+    minis = 2 * minis + spare_rows(256, layers * columns) + 2 * many
     head = np.zeros(1, _HEAD)
     head["many"] = many
     return Leaders(
