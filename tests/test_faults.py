@@ -8,14 +8,13 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import COMMAND, densetide, densetide_process
+from commands import densetide, densetide_process
 from reference import same_partition
 
 import densetide as package
@@ -171,15 +170,36 @@ def table(tmp_path):
     return state, ["refresh", tmp_path / "b.csv", "--state", state]
 
 
-@pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT])
-def test_a_signal_while_the_state_is_written_leaves_the_old_state_or_the_new(table, sent):
+SIGNALS_ITSELF = """
+import os, sys
+from densetide.cli import main
+sent, moment, replace = int(sys.argv.pop()), sys.argv.pop(), os.replace
+
+def replace_and_signal(draft, target):
+    is_state = os.path.basename(target) == "state"
+    if is_state and moment == "before":
+        os.kill(os.getpid(), sent)
+    replace(draft, target)
+    if is_state and moment == "after":
+        os.kill(os.getpid(), sent)
+
+os.replace = replace_and_signal
+main()
+"""
+
+
+@pytest.mark.parametrize(("moment", "rows"), [("before", 30_000), ("after", 60_000)])
+@pytest.mark.parametrize(("sent", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
+def test_a_signal_as_the_state_is_replaced_leaves_the_old_state_or_the_new(table, sent, code, moment, rows):
     state, arguments = table
-    process = subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True)
-    while process.poll() is None and not list(state.parent.glob(".state.*.draft")):
-        time.sleep(0.0001)
-    process.send_signal(sent)
-    assert "Traceback" not in process.communicate()[1]
-    assert len(load(state).assignments()) in (30_000, 60_000)
+    done = subprocess.run(
+        [sys.executable, "-c", SIGNALS_ITSELF, *map(str, arguments), moment, str(int(sent))],
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (code, False)
+    assert len(load(state).assignments()) == rows
+    assert len(list(state.parent.glob(".*.draft"))) == (sent == signal.SIGKILL and moment == "before")
     assert densetide(*arguments, "--json").facts["rows"] == 60_000
     assert not list(state.parent.glob("*.draft"))
 
