@@ -11,7 +11,7 @@ import numpy as np
 from densetide.index.distance import LEAF
 from densetide.runtime.jit import helper, kernel
 from densetide.runtime.primitives import first_lane, scratch
-from densetide.runtime.threads import run
+from densetide.runtime.threads import count_threads, run
 
 UNCUT = 2**31 - 1
 
@@ -40,9 +40,8 @@ def sort_rows(points: np.ndarray, threads: int) -> Ordering:
     order.depths[0] = order.depths[count] = 0
     runs, fully = np.array([0, count]), False
     while count > LEAF and not fully:  # one cut at a time, until no run is too long for threads to share
-        fully = bool(
-            count < _LONG_RUN or (runs[1:] - runs[:-1]).max() <= max(count // (2 * threads), _LONG_RUN)
-        )
+        longest = int((runs[1:] - runs[:-1]).max())
+        fully = longest <= _LONG_RUN or longest <= count // (2 * count_threads(threads))
         chunk = 1 + 4096 * len(runs) // count
         run(_sort_runs, len(runs) - 1, points, order, runs, fully, threads=threads, chunk=chunk)
         runs = runs if fully else np.flatnonzero(order.depths != UNCUT)

@@ -4,37 +4,33 @@ Kernels never allocate: Python owns every array. That lets us turn off Numba's r
 which otherwise costs an atomic operation for each array that a hot loop touches.
 """
 
-import hashlib
 import logging
 import os
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, wraps
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
+from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
-from platformdirs import user_cache_path
+
+from densetide.runtime.cache import KernelCache, cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_CONFIG: Any = numba.config
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 _CHECK_TYPES = bool(os.environ.get("DENSETIDE_CHECK_TYPES"))  # the tests set it
-_KERNEL_PACKAGES = ("runtime", "index", "core", "dbscan", "tuning", "exact", "stream")
 
 
 def kernel(function: Function) -> Function:
     """Compile, on first use, a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    if folder := _cache_folder():
-        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder  # type: ignore[attr-defined]
-        try:
-            compiled._cache = _Cache(function)
-        finally:
-            numba.config.CACHE_DIR = theirs  # type: ignore[attr-defined]
+    compiled = _declare(function, nogil=True, **_OPTIONS)
+    if folder := cache_folder():
+        compiled._cache = KernelCache(function, folder)
     return cast(Function, compiled)
 
 
@@ -62,7 +58,7 @@ def inner_kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and inline it into them."""
-    compiled = numba.njit(forceinline=True, **_HELPER_OPTIONS)(function)
+    compiled = _declare(function, forceinline=True, **_HELPER_OPTIONS)
     specialise = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: specialise(tuple(map(_widen, kinds)), named)
     return cast(Function, compiled)
@@ -78,29 +74,29 @@ def _widen(kind: Any) -> Any:
     return numba.int64 if isinstance(kind, numba.types.Integer) else numba.types.unliteral(kind)
 
 
-@cache
-def _cache_folder() -> str | None:
-    """Name the cache after all kernel sources: Numba misses edits to a helper in another file."""
-    package = Path(__file__).parents[1]
-    digest = hashlib.sha256(os.environ.get("NUMBA_BOUNDSCHECK", "").encode())
-    for name in _KERNEL_PACKAGES:
-        for source in sorted((package / name).glob("*.py")):
-            if b"runtime.jit" in (text := source.read_bytes()) or name == "runtime":
-                digest.update(text)
-    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("densetide")) / digest.hexdigest()[:16]
-    with suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return str(folder) if os.access(folder, os.W_OK) else None
+def _declare(function: Callable[..., Any], **options: Any) -> Any:
+    with _jit_enabled():
+        compiled = numba.njit(**options)(function)
+    compile_for = compiled.compile
+
+    def compile_enabled(signature: Any) -> Any:
+        _CONFIG.reload_config()  # now, or compiling would do it and bring the setting back
+        with _jit_enabled():
+            return compile_for(signature)
+
+    compiled.compile = compile_enabled
+    return compiled
 
 
-class _Cache(caching.FunctionCache):
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Numba would first import all that compiling might need, which is a third of a command's start-up."""
-        return self._load_overload(sig, target_context)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk costs a later compile, not this run
-            super().save_overload(sig, data)
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Set NUMBA_DISABLE_JIT aside: it is meant for the user's functions, and our primitives have no Python form."""
+    with global_compiler_lock:
+        theirs, _CONFIG.DISABLE_JIT = _CONFIG.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            _CONFIG.DISABLE_JIT = theirs
 
 
 class _CompileNotice(event.Listener):
@@ -111,7 +107,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, event: event.Event) -> None:
         if not self.said and event.data["dispatcher"].py_func.__module__.startswith("densetide."):
             self.said = True
-            again = "once" if _cache_folder() else "on each run, as no cache folder is writable"
+            again = "once" if cache_folder() else "on each run, as no cache folder is writable"
             logging.getLogger("densetide").warning("densetide is compiling for this machine (%s) ...", again)
 
     def on_end(self, event: event.Event) -> None:

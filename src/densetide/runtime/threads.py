@@ -1,12 +1,12 @@
 """Run a kernel over a range in short chunks, so that threads share the work and Ctrl-C is heard."""
 
 import numbers
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cache
 from time import perf_counter
 from typing import Any
 
@@ -15,9 +15,11 @@ Progress = Callable[[str, int, int], None]
 #: Told the name of a step, how much of it is done and its total, while long work runs.
 progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
+#: As a number of threads. Counting the cores takes a slow import, so this leaves it to work that is worth sharing.
+ALL_CORES = -1
+
 _WORTH_A_THREAD = 1.5e-3  # seconds of work left
 _CHUNK_SECONDS = 4e-3
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def announce(step: str) -> None:
@@ -32,7 +34,15 @@ def count_threads(n_jobs: int | None) -> int:
         return 1
     if not isinstance(n_jobs, (int, numbers.Integral)) or n_jobs == 0:
         raise ValueError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}")
-    return int(n_jobs) if n_jobs > 0 else max(1, _CORES + 1 + int(n_jobs))
+    return int(n_jobs) if n_jobs > 0 else max(1, _count_cores() + 1 + int(n_jobs))
+
+
+@cache
+def _count_cores() -> int:
+    """The cores that this process may use, within its affinity and its container's CPU quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
 
 
 def run(step: Callable[..., Any], total: int, *arguments: Any, threads: int = 1, chunk: int = 16) -> None:
@@ -52,8 +62,9 @@ def run(step: Callable[..., Any], total: int, *arguments: Any, threads: int = 1,
     if left < _WORTH_A_THREAD and total <= 64 * chunk:
         step(*arguments, chunk, total)
         return
-    job = _Job(step, arguments, total, threads if left > _WORTH_A_THREAD else 1, chunk)
-    if job.threads == 1:
+    threads = count_threads(threads) if left > _WORTH_A_THREAD else 1
+    job = _Job(step, arguments, total, threads, chunk)
+    if threads == 1:
         job.work(4 * chunk)
         return
     with ThreadPoolExecutor(threads - 1) as pool:
