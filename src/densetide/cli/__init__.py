@@ -2,10 +2,15 @@
 
 import gc
 import os
+import re
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
 from densetide.cli.demo import demo
 from densetide.cli.info import info
@@ -16,8 +21,39 @@ from densetide.cli.report import report
 from densetide.cli.stream import stream
 from densetide.cli.suggest import suggest
 from densetide.cli.warehouse import warehouse
+from densetide.core.passwords import refuse_as_path, refuse_database_url, without_passwords
+
+
+def _without_passwords(message: str) -> str:
+    """Also those that the shell has split into several arguments, at a space."""
+    return without_passwords(message, [*sys.argv, *re.findall(r"\S*://[^@]*@", " ".join(sys.argv))])
+
+
+@contextmanager
+def _discreet_usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if hasattr(error, "format_message"):  # Click's errors, which not every Typer exports
+            message = _without_passwords(error.format_message())
+            error.format_message = lambda: message
+        raise
+
+
+class _Commands(TyperGroup):
+    """Usage errors repeat what was typed, and Typer prints them itself."""
+
+    def make_context(self, *arguments: Any, **options: Any) -> Any:
+        with _discreet_usage_errors():
+            return super().make_context(*arguments, **options)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _discreet_usage_errors():
+            return super().invoke(ctx)
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Density clusters that keep up with changing data.",
     add_completion=False,
     no_args_is_help=True,
@@ -37,9 +73,23 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
 ) -> None:
-    pass
+    if context.invoked_subcommand != "warehouse":
+        _refuse_misplaced_urls(context.invoked_subcommand, sys.argv[1:])
+
+
+def _refuse_misplaced_urls(command: str | None, arguments: list[str]) -> None:
+    """Before a command can take one for a path. Only on Dask may a URL, such as SFTP's, hold a password."""
+    on_dask = command == "info" or any(argument.startswith("--scheduler") for argument in arguments)
+    refuse = refuse_database_url if on_dask else refuse_as_path
+    for argument in arguments:
+        refuse(re.sub(r"^--[\w-]+=", "", argument))
+
+
+def _fail(problem: object) -> NoReturn:
+    sys.exit(f"Error: {_without_passwords(str(problem))}")
 
 
 def main() -> None:
@@ -53,10 +103,10 @@ def main() -> None:
         sys.exit(141)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or error}")
+        _fail(f"{place}{error.strerror or error}")
     except MemoryError:
-        sys.exit("Error: out of memory; the state was not changed")
+        _fail("out of memory; the state was not changed")
     except (ValueError, ImportError) as error:
-        sys.exit(f"Error: {error}")
+        _fail(error)
     finally:
         gc.freeze()  # or the interpreter would search them all once more on its way out
