@@ -97,22 +97,20 @@ def measure(site: Site, count: int, repeats: int) -> dict[str, str]:
     key = "INTEGER" if site.kind == "sqlite" else "BIGINT"
     site.run(f"CREATE TABLE t (id {key} PRIMARY KEY, x FLOAT8, y FLOAT8, night BIGINT)")
     add_rows(site, np.arange(count), X[:count], 0)
-    best, nights = {}, iter(range(1, 20))
-    for stamp in ("", "night"):
-        refresh(site.url, "t", id="id", columns="x,y", eps=EPS, min_samples=MIN_SAMPLES, updated_at=stamp)
-        for _ in range(repeats):
-            changed = change(site, X, count, next(nights))
-            seconds, output = process("-m", "densetide", "warehouse", site.url, "--table", "t", "--json")
-            assert sum(json.loads(output)[name] for name in ("inserted", "corrected", "deleted")) == changed
-            best[stamp] = min(seconds, best.get(stamp, seconds))
+    refresh(site.url, "t", id="id", columns="x,y", eps=EPS, min_samples=MIN_SAMPLES)
+    times = []
+    for night in range(1, repeats + 1):
+        changed = change(site, X, count, night)
+        seconds, output = process("-m", "densetide", "warehouse", site.url, "--table", "t", "--json")
+        assert sum(json.loads(output)[name] for name in ("inserted", "corrected", "deleted")) == changed
+        times.append(seconds)
     place = site.url if site.kind == "postgresql" else site.path
     script = min(process("-c", SCRIPT, site.kind, place)[0] for _ in range(repeats))
     check(site)
     return {
         "Script": duration(script),
-        "densetide": duration(best[""]),
-        "Faster by": ratio(script / best[""], TARGET),
-        "With `--updated-at`": duration(best["night"]),
+        "densetide": duration(min(times)),
+        "Faster by": ratio(script / min(times), TARGET),
     }
 
 

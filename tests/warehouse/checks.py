@@ -1,11 +1,17 @@
 """A small table, and the check that a database's results are DBSCAN's."""
 
 import numpy as np
+import pytest
 from reference import assert_is_dbscan
 from warehouse.databases import insert
 
 SETTINGS = {"id": "id", "columns": ["x", "y"], "eps": 0.5, "min_samples": 4}
 OPTIONS = ["--table", "t", "--id", "id", "--columns", "x,y", "--eps", "0.5", "--min-samples", "4"]
+
+
+def only(*kinds):
+    """Run a test on these databases alone."""
+    return pytest.mark.parametrize("site", kinds, indirect=True)
 
 
 def points(count, seed=0):
@@ -45,3 +51,16 @@ def contents(site):
         "SELECT * FROM t_cluster_state ORDER BY 1",
     )
     return [site.run(query) for query in queries]
+
+
+def remove_keys(site):
+    """Leave the result tables as version 0.1 made them, when only the labels had a key, and not in DuckDB."""
+    for name in ["t_cluster_summary", "t_cluster_state"] + ["t_clusters"] * (site.kind == "duckdb"):
+        if site.kind == "sqlite":
+            [(sql,)] = site.run(f"SELECT sql FROM sqlite_master WHERE name = '{name}'")
+            remake = [sql.replace(" PRIMARY KEY", ""), f"INSERT INTO {name} SELECT * FROM old"]
+        else:
+            remake = [f"CREATE TABLE {name} AS TABLE old", f"COMMENT ON TABLE {name} IS 'Kept by densetide'"]
+        site.run(f"ALTER TABLE {name} RENAME TO old", *remake, "DROP TABLE old")
+    if site.kind == "postgresql":
+        site.run("ALTER TABLE t_cluster_events REPLICA IDENTITY DEFAULT")

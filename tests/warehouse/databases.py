@@ -6,8 +6,10 @@ import socket
 import sqlite3
 import subprocess
 import tempfile
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import duckdb
 from adbc_driver_postgresql import dbapi
@@ -52,6 +54,37 @@ def postgres_server(durable=True):
             yield f"postgresql://tester:{PASSWORD}@127.0.0.1:{port}"
         finally:
             run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+
+def pgbouncer_program():
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+@contextmanager
+def pooled(url):
+    """The URL behind a PgBouncer in transaction mode, which forgets all between two transactions."""
+    user = "postgres" if os.geteuid() == 0 else None
+    port, server_port = free_port(), urlsplit(url).port
+    with tempfile.TemporaryDirectory(prefix="densetide-pgbouncer-") as folder:
+        Path(folder).chmod(0o755)
+        Path(folder, "users").write_text(f'"tester" "{PASSWORD}"\n')
+        Path(folder, "pool.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server_port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = plain\nauth_file = users\npool_mode = transaction\n"
+            "server_reset_query = DISCARD ALL\nserver_reset_query_always = 1\n"
+        )
+        with (
+            Path(folder, "log").open("w") as log,
+            subprocess.Popen([pgbouncer_program(), "pool.ini"], cwd=folder, user=user, stderr=log) as pooler,
+        ):
+            try:
+                while "process up" not in (said := Path(folder, "log").read_text()):
+                    assert pooler.poll() is None, said
+                    time.sleep(0.02)
+                yield url.replace(f":{server_port}/", f":{port}/")
+            finally:
+                pooler.kill()
 
 
 class Site:

@@ -4,20 +4,18 @@ import traceback
 
 import pytest
 from commands import densetide
-from warehouse.checks import OPTIONS, SETTINGS, assert_exact, contents, fill
+from warehouse.checks import OPTIONS, SETTINGS, assert_exact, contents, fill, only
 from warehouse.databases import PASSWORD, free_port, insert
 
 from densetide.warehouse import refresh
-from densetide.warehouse.connecting import without_passwords
 
-postgres_only = pytest.mark.parametrize("site", ["postgresql"], indirect=True)
+postgres_only = only("postgresql")
 
 
-@pytest.mark.parametrize("updated_at", [None, "stamp"])
-def test_bad_rows_are_named_by_their_key(site, updated_at):
+def test_bad_rows_are_named_by_their_key(site):
     site.run("CREATE TABLE t (id INTEGER, x TEXT, y FLOAT8, stamp INTEGER)")
     site.run(insert("t", [(row, "0.5", row, 0) for row in range(9)]))
-    refresh(site.url, "t", **SETTINGS, updated_at=updated_at)
+    refresh(site.url, "t", **SETTINGS)
     before = contents(site)
     for row, message in (
         ((77, "north", 0, 1), "t, the row with id 77, column 'x': 'north' is not a number"),
@@ -39,7 +37,7 @@ def test_bad_options(site):
         (["--table", "tt"], "no table or view 'tt'; similar: t"),
         (["--table", "t", "--columns", "x,y"], "give --id"),
         ([*OPTIONS, "--columns", "x,z"], "no column 'z'"),
-        ([*OPTIONS, "--updated-at", "when"], "no column 'when'"),
+        ([*OPTIONS, "--updated-at", "stamp"], "No such option"),
     ):
         result = densetide("warehouse", site.url, *options)
         assert result.code and message in result.err
@@ -92,6 +90,10 @@ def test_passwords_reach_no_message_and_no_state(site):
         f"postgresql://tester:Walrus9%zz@{place}",
         f"postgresql://tester@{place}?password=Walrus9%zz",
         f"postgresql://tester:Walrus9@127.0.0.1:{free_port()}/db",
+        f"postgresql://tester@{place}?password=Sek&Walrus9",
+        f"postgresql://tester@{place}?password=Sek&Walrus9=1&sslmode=disable",
+        f"postgresql://tester@{place}?sslpassword=Walrus9%zz",
+        f"postgresql://tester@127.0.0.1:{free_port()}/db?password=Sek%20&Walrus9",
         f"mysql://tester:Walrus9@{place}",
     ):
         with pytest.raises(ValueError, match=r"the database reports|the URL must") as caught:
@@ -102,8 +104,18 @@ def test_passwords_reach_no_message_and_no_state(site):
     assert result.facts and PASSWORD not in result.out + result.err + str(contents(site))
 
 
-def test_the_pieces_of_a_badly_escaped_password_are_hidden():
-    message = without_passwords(
-        'could not translate host name "rus9@db"', "postgresql://me:Wal@rus9@db/sales"
+def test_a_url_in_the_place_of_a_name(site):
+    for url, table in ((site.url, "postgresql://me:Walrus9@db/x"), (f"{site.url}?password=Walrus9", "t")):
+        with pytest.raises(ValueError) as caught:
+            refresh(url, table)
+        assert "Walrus9" not in str(caught.value)
+
+
+@only("sqlite", "duckdb")
+def test_the_cause_of_a_failed_query_is_kept(site):
+    fill(site)
+    site.run(
+        "CREATE VIEW v AS SELECT id, x, abs(-9223372036854775807 - CAST(id = 199 AS INTEGER)) AS y FROM t"
     )
-    assert message == 'could not translate host name "***@db"'
+    with pytest.raises(ValueError, match=r"(?i)the database reports: .*overflow"):
+        refresh(site.url, "v", **SETTINGS)

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import json
 import subprocess
 import sys
@@ -10,16 +11,14 @@ from itertools import groupby
 import numpy as np
 import pytest
 from commands import densetide
-from warehouse.checks import OPTIONS, SETTINGS, assert_exact, contents, fill
+from warehouse.checks import OPTIONS, SETTINGS, assert_exact, contents, fill, only
 from warehouse.databases import insert
 
+from densetide.core.state import read_state, write_state
 from densetide.warehouse import refresh, state_table
 
-both_ways = pytest.mark.parametrize("updated_at", [None, "stamp"])
 
-
-@both_ways
-def test_the_real_change_log(site, data, updated_at):
+def test_the_real_change_log(site, data):
     """Eight months of an earthquake catalogue's inserts, corrections and deletes, a month at a time."""
     with gzip.open(data / "quakes" / "ncss_2026_changes.csv.gz", "rt") as file:
         log = list(csv.DictReader(file))
@@ -33,50 +32,36 @@ def test_the_real_change_log(site, data, updated_at):
             if entry["op"] != "delete"
         ]
         site.run(f"DELETE FROM t WHERE id IN ({','.join(last)})", insert("t", rows))
-        facts = refresh(site.url, "t", id="id", lat="x", lon="y", eps="300m", updated_at=updated_at)
+        facts = refresh(site.url, "t", id="id", lat="x", lon="y", eps="300m")
         assert_exact(site, eps=0.3, min_samples=5, metric="haversine")
         done = {name: count + facts[name] for name, count in done.items()}
     assert all(done.values())
 
 
-@both_ways
-def test_random_changes_with_stamps_in_any_order(site, updated_at):
-    """Stamps go back, repeat and are NULL, as late commits and coarse clocks make them."""
+def test_random_changes(site):
     random = np.random.default_rng(1)
     fill(site)
-    refresh(site.url, "t", **SETTINGS, updated_at=updated_at)
+    refresh(site.url, "t", **SETTINGS)
     for _ in range(10):
         ids = random.choice(240, 40, replace=False).tolist()
         places = [[None if random.random() < 0.1 else random.uniform(0, 7) for _ in "xy"] for _ in ids[10:]]
-        rows = [(key, *place, [key, 0, None][key % 3]) for key, place in zip(ids, places, strict=False)]
+        rows = [(key, *place, 0) for key, place in zip(ids, places, strict=False)]
         site.run(f"DELETE FROM t WHERE id IN {tuple(ids)}", insert("t", rows))
-        facts = refresh(site.url, "t")
+        refresh(site.url, "t")
         assert_exact(site)
-        assert facts["read"] <= 30 if updated_at else facts["read"] > 100
-
-
-def test_updated_at_can_be_turned_on_and_off(site):
-    fill(site)
-    for step, (updated_at, read) in enumerate(
-        [(None, 200), ("stamp", 200), (None, 1), ("", 200), ("stamp", 200)]
-    ):
-        site.run(f"UPDATE t SET x = -x WHERE id = {step}")
-        assert refresh(site.url, "t", **SETTINGS, updated_at=updated_at)["read"] == read
-        assert_exact(site)
-    assert refresh(site.url, "t")["read"] == 0
 
 
 @pytest.mark.parametrize("site", ["postgresql"], indirect=True)
 def test_a_transaction_that_commits_after_a_later_one_was_seen(site):
     fill(site)
-    refresh(site.url, "t", **SETTINGS, updated_at="stamp")
+    refresh(site.url, "t", **SETTINGS)
     with site.cursor() as slow:
         for sql in ("BEGIN", "UPDATE t SET x = 1, stamp = 300 WHERE id < 9", insert("t", [(500, 1, 1, 300)])):
             slow.execute(sql)
         site.run(insert("t", [(501, 2, 2, 400)]))
-        assert refresh(site.url, "t")["read"] == 1
+        assert refresh(site.url, "t")["inserted"] == 1
         slow.execute("COMMIT")
-    assert refresh(site.url, "t")["read"] == 10
+    assert refresh(site.url, "t")["corrected"] == 9
     assert_exact(site)
 
 
@@ -104,22 +89,20 @@ def test_events_carry_their_run_and_time(site):
     assert site.run("SELECT born, low_x, high_x FROM t_cluster_summary") == [(1, 0, 0.8)]
 
 
-@both_ways
-def test_a_window_drops_old_rows_once(site, updated_at):
+def test_a_window_drops_old_rows_once(site):
     fill(site)
     with pytest.raises(ValueError, match="--window needs --time"):
         refresh(site.url, "t", **SETTINGS, window=150)
-    refresh(site.url, "t", **SETTINGS, time="stamp", window=150, updated_at=updated_at)
+    refresh(site.url, "t", **SETTINGS, time="stamp", window=150)
     site.run(insert("t", [(500, 1, 1, 209)]), "UPDATE t SET stamp = 200 WHERE id = 3")
     facts = refresh(site.url, "t")
     assert (facts["inserted"], facts["expired"]) == (2, 10)
     assert_exact(site, where="stamp > 59")
 
 
-@both_ways
-def test_a_table_that_starts_and_ends_empty(site, updated_at):
+def test_a_table_that_starts_and_ends_empty(site):
     site.run("CREATE TABLE t (id INTEGER, x FLOAT8, y FLOAT8, stamp INTEGER)")
-    refresh(site.url, "t", **SETTINGS, updated_at=updated_at)
+    refresh(site.url, "t", **SETTINGS)
     assert_exact(site)
     site.run("DROP TABLE t")
     fill(site)
@@ -165,8 +148,27 @@ def test_lost_results_come_back(site, loss):
 
 def test_a_refresh_does_not_wait_for_pandas_or_scikit_learn(site):
     fill(site)
-    refresh(site.url, "t", **SETTINGS, updated_at="stamp")
+    refresh(site.url, "t", **SETTINGS)
     site.run("UPDATE t SET x = -x WHERE id < 9", "UPDATE t SET x = NULL WHERE id = 9")
     script = "import sys, densetide.warehouse as w; w.refresh(sys.argv[1], 't'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, site.url], text=True).split()
     assert not {"pandas", "sklearn"} & set(loaded)
+
+
+@only("sqlite")
+def test_a_state_that_was_made_with_updated_at_goes_on_without_its_marks(site):
+    def stored():
+        return read_state(io.BytesIO(site.run("SELECT data FROM t_cluster_state")[0][0]), "the state")
+
+    fill(site)
+    site.run("ALTER TABLE t ADD big REAL DEFAULT 1.7e18", "UPDATE t SET x = 0 WHERE id = 0")
+    refresh(site.url, "t", **SETTINGS | {"columns": "x,big"})
+    state, file = stored(), io.BytesIO()
+    state.facts["notes"]["updated_at"] = "stamp"
+    state.arrays |= {"note_seen": np.arange(200), "note_seen_marks": np.zeros(200, np.int64)}
+    write_state(state, file)
+    site.run(f"UPDATE t_cluster_state SET data = x'{file.getvalue().hex()}'")
+    assert refresh(site.url, "t")["unchanged"] == 200
+    site.run("UPDATE t SET x = 20 WHERE id = 0")
+    assert refresh(site.url, "t")["corrected"] == 1
+    assert "updated_at" not in stored().facts["notes"] and "note_seen_marks" not in stored().arrays

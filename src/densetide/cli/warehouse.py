@@ -26,10 +26,6 @@ def warehouse(
     eps: shared.Eps = None,
     min_samples: shared.MinSamples = None,
     window: Annotated[Text, option("Keep only so much of the latest --time (30d).", "W", "Model")] = None,
-    updated_at: Annotated[
-        Text,
-        option("A column that is set when a row is written: fetch only the changed rows in full.", "COL"),
-    ] = None,
     allow_purge: shared.AllowPurge = False,
     dry_run: shared.DryRun = False,
     wait: Annotated[

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import unquote
 
+from densetide.core.passwords import without_passwords
 from densetide.runtime.threads import announce
 from densetide.warehouse.database import BusyError, Database, DriverError
 from densetide.warehouse.duck import Duck
@@ -25,7 +25,8 @@ def connect(url: str) -> Database:
     if scheme not in ("duckdb", "sqlite") or not rest.startswith("/"):
         raise ValueError("the URL must be duckdb:///FILE, sqlite:///FILE or postgresql://USER@HOST/DATABASE")
     if not (path := Path(rest[1:])).is_file():  # the drivers would make an empty one
-        raise ValueError(f"there is no database file {path}; an absolute path makes four slashes in the URL")
+        shown = without_passwords(rest[1:], [url])
+        raise ValueError(f"there is no database file {shown}; an absolute path makes four slashes in the URL")
     return Duck(path) if scheme == "duckdb" else Sqlite(path)
 
 
@@ -36,19 +37,21 @@ def transaction(url: str, table: str, wait: float) -> Iterator[tuple[Database, R
     try:
         while True:
             with suppress(BusyError), _closing(connect(url)) as database:
+                database.begin()
                 source = find_table(table, database.catalogue())
-                database.begin(source)
+                database.lock(source)
                 yield database, source
                 return
             if time.monotonic() >= deadline:
+                shown = without_passwords(table, [table])
                 raise ValueError(
-                    f"another refresh of {table}, or another program, holds the database's lock; "
+                    f"another refresh of {shown}, or another program, holds the database's lock; "
                     "nothing was changed. Try later, or give a longer --wait"
                 )
             announce("waiting for the lock")
             time.sleep(_RETRY_SECONDS)
     except DriverError as error:
-        problem = without_passwords(str(error), url)
+        problem = _cause(without_passwords(str(error), [url]))
     raise ValueError(f"the database reports: {problem}")  # out here, so that it has no context to leak
 
 
@@ -61,12 +64,8 @@ def _closing(database: Database) -> Iterator[Database]:
             database.close()
 
 
-def without_passwords(message: str, url: str) -> str:
-    """One line. A password with a bare ``@`` or ``/`` is parsed into pieces, so those are hidden too."""
-    passwords = re.findall(r"://[^:/]*:(.*)@", url, re.DOTALL) + re.findall(r"password=([^&]*)", url)
-    passwords += map(unquote, list(passwords))
-    pieces = {piece for password in passwords for piece in (password, *re.split(r"[@/?:&=,]", password))}
-    for piece in sorted(filter(None, pieces), key=len, reverse=True):
-        message = re.sub(rf"(?<!\w){re.escape(piece)}(?!\w)", "***", message)
-    message = re.split(r"\s*(?:Query was:|\bquery:|\nLINE \d)", message)[0]
+def _cause(message: str) -> str:
+    """A driver's message on one line, without its codes or its copy of our SQL."""
+    message = re.split(r"\s*(?:Query was:|\nquery:|\nLINE \d)", message)[0]
+    message = re.sub(r"Failed to execute query '.*?': (?=ERROR)", "", message, flags=re.DOTALL)
     return " ".join(re.sub(r"^[A-Z_]+: |\[(libpq|SQLite)\] ", "", message).split())

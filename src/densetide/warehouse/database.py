@@ -1,5 +1,6 @@
 """What a refresh needs from a database. Each kind of database fills in its driver and its dialect."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from densetide.warehouse.names import Entry, Relation, literal, quote
 
-#: The comment on each table that we make. A table without it is never written to.
+#: The comment on each table that we make.
 SIGNATURE = "Kept by densetide"
 STAGE = "densetide_stage"
 
@@ -47,9 +48,11 @@ class Key(NamedTuple):
 class Database(ABC):
     """One connection. Closing it without ``COMMIT`` undoes everything."""
 
-    moment_type, blob_type, list_type = "TIMESTAMPTZ", "BYTEA", "BIGINT[]"
-    list_form = "[{}]"  # text that casts to ``list_type``
-    key_constraint = "PRIMARY KEY"
+    moment_type, blob_type = "TIMESTAMPTZ", "BYTEA"
+    integers_type, floats_type = "BIGINT[]", "DOUBLE PRECISION[]"
+    list_form = "[{}]"  # text that casts to those two
+    most_columns = sys.maxsize  # that one row of numbers can have
+    longest_name = sys.maxsize  # in bytes
 
     @abstractmethod
     def execute(self, sql: str) -> None: ...
@@ -69,8 +72,11 @@ class Database(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def begin(self, source: Relation) -> None:
-        """Start a transaction that sees one snapshot and shuts out other refreshes, or raise BusyError."""
+    def begin(self) -> None:
+        """Start the transaction, before any query. May raise BusyError."""
+
+    def lock(self, source: Relation) -> None:  # noqa: B027
+        """Shut out other refreshes of this table, or raise BusyError. In a file, ``begin`` has done so."""
 
     @abstractmethod
     def catalogue(self) -> list[Entry]: ...
@@ -86,8 +92,8 @@ class Database(ABC):
         """Read numbers and dates as they are, and all else as text for the common reader to judge."""
 
     @abstractmethod
-    def digest(self, stamp: str, values: Sequence[Column]) -> list[Column]:
-        """Short columns that change when a row's stamp or its values do."""
+    def add_key(self, relation: Relation, column: str) -> None:
+        """Make the column a key that other tables can refer to, unless it is one."""
 
     def spell(self, relation: Relation) -> str:
         return ".".join(map(quote, relation))
@@ -95,20 +101,36 @@ class Database(ABC):
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return list(zip(*(column.to_pylist() for column in self.query(sql).columns), strict=True))
 
-    def select(self, columns: Sequence[Column], relation: Relation, condition: str = "TRUE") -> pa.Table:
-        return self.query(self._selection(columns, relation, condition))
+    def count(self, relation: Relation) -> int:
+        return self.rows(f"SELECT count(*) FROM {self.spell(relation)}")[0][0]
 
-    def _selection(self, columns: Sequence[Column], relation: Relation, condition: str) -> str:
+    def select(self, columns: Sequence[Column], relation: Relation) -> pa.Table:
+        """Every row, as of one moment."""
+        return self.query(self._selection(columns, relation))
+
+    def _selection(self, columns: Sequence[Column], relation: Relation) -> str:
         listed = ", ".join(f"{column.sql} AS c{at}" for at, column in enumerate(columns))
-        return f"SELECT {listed} FROM {self.spell(relation)} WHERE {condition}"
+        return f"SELECT {listed} FROM {self.spell(relation)}"
 
-    def create(self, relation: Relation, columns: dict[str, str]) -> None:
-        self.execute(f"CREATE TABLE {self.spell(relation)} ({declare(columns)})")
+    def create(self, relation: Relation, columns: dict[str, str], key: str | None = None) -> None:
+        self.execute(f"CREATE TABLE {self.spell(relation)} ({declare(columns, key)})")
+        self.sign(relation)
+
+    def sign(self, relation: Relation) -> None:
         self.execute(f"COMMENT ON TABLE {self.spell(relation)} IS {literal(SIGNATURE)}")
 
+    def allow_replication(self, relation: Relation, unique: str | None = None) -> None:  # noqa: B027
+        """Let rows be deleted from a table that has no key, even if the table is replicated.
 
-def declare(columns: dict[str, str]) -> str:
-    return ", ".join(f"{quote(name)} {kind}" for name, kind in columns.items())
+        ``unique`` is a column that tells its rows apart, if there is one.
+        """
+
+
+def declare(columns: dict[str, str], key: str | None) -> str:
+    return ", ".join(
+        f"{quote(name)} {kind} PRIMARY KEY" if name == key else f"{quote(name)} {kind}"
+        for name, kind in columns.items()
+    )
 
 
 def cast(name: str, kind: str) -> Column:

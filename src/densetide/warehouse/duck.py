@@ -1,14 +1,14 @@
 """DuckDB, through its own client."""
 
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pyarrow as pa
 
 from densetide.core.errors import import_extra
 from densetide.warehouse.database import (
-    SIGNATURE,
     STAGE,
     BusyError,
     Column,
@@ -17,20 +17,30 @@ from densetide.warehouse.database import (
     Key,
     cast,
 )
+from densetide.warehouse.duck_file import refuse_second_instance
 from densetide.warehouse.names import Entry, Relation, literal, quote
 
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER")
+#: An open file shuts out other processes, and these locks shut out other threads.
+_TURNS: dict[Path, threading.Lock] = {}
 
 
 class Duck(Database):
-    key_constraint = "NOT NULL"  # DuckDB joins without an index, and keeping one is slow
+    blob_type = "BLOB USING COMPRESSION uncompressed"  # coordinates hardly compress, and trying is slow
 
     def __init__(self, path: Path) -> None:
         self._duckdb = import_extra("duckdb", "warehouse")
-        with self._plain_errors():
-            self._connection = self._duckdb.connect(str(path.resolve()))
-        self.execute("SET enable_progress_bar = false")  # it would draw on standard output
-        self._name = self.rows("SELECT current_database()")[0][0]
+        path = path.resolve()
+        with ExitStack() as stack, self._plain_errors():
+            turn = _TURNS.setdefault(path, threading.Lock())
+            if not turn.acquire(blocking=False):
+                raise BusyError
+            stack.callback(turn.release)
+            refuse_second_instance(self._duckdb, path)
+            self._connection = stack.enter_context(self._duckdb.connect(str(path)))
+            self.execute("SET enable_progress_bar = false")  # it would draw on standard output
+            self._name = self.rows("SELECT current_database()")[0][0]
+            self._held = stack.pop_all()
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
@@ -60,10 +70,9 @@ class Duck(Database):
 
     def close(self) -> None:
         with self._plain_errors():
-            self._connection.close()
+            self._held.close()
 
-    def begin(self, source: Relation) -> None:
-        """The open file shuts out other processes. Within one, the second to replace the state fails."""
+    def begin(self) -> None:
         self.execute("BEGIN")
 
     def spell(self, relation: Relation) -> str:
@@ -72,10 +81,10 @@ class Duck(Database):
 
     def catalogue(self) -> list[Entry]:
         found = self.rows(
-            f"""SELECT table_schema, table_name, table_comment = {literal(SIGNATURE)}
-                FROM information_schema.tables WHERE table_catalog = current_database()"""
+            """SELECT table_schema, table_name, table_type = 'BASE TABLE', table_comment
+               FROM information_schema.tables WHERE table_catalog = current_database()"""
         )
-        return [Entry(Relation(schema, name), schema == "main", bool(ours)) for schema, name, ours in found]
+        return [Entry(Relation(schema, name), schema == "main", *facts) for schema, name, *facts in found]
 
     def column_types(self, relation: Relation) -> dict[str, str]:
         return {name: kind for name, kind, *_ in self.rows(f"DESCRIBE {self.spell(relation)}")}
@@ -88,6 +97,11 @@ class Duck(Database):
         types = self.column_types(relation)
         return [Column(quote(name), types[name]) for name in names]
 
-    def digest(self, stamp: str, values: Sequence[Column]) -> list[Column]:
-        listed = ", ".join([quote(stamp), *(column.sql for column in values)])
-        return [Column(f"hash({listed})", "UBIGINT")]
+    def add_key(self, relation: Relation, column: str) -> None:
+        """DuckDB cannot alter a table that a user has indexed, so such a table goes without."""
+        this = (
+            f"database_name = current_database() AND schema_name = {literal(relation.schema)} "
+            f"AND table_name = {literal(relation.name)}"
+        )
+        if self.rows(f"SELECT index_count FROM duckdb_tables() WHERE {this}") == [(0,)]:
+            self.execute(f"ALTER TABLE {self.spell(relation)} ADD PRIMARY KEY ({quote(column)})")

@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from densetide.core.clock import read_times
+from densetide.core.ids import read_ids
+from densetide.exact.ledger import GONE
+from densetide.io import Rows
 from densetide.jobs.options import RowOptions
 from densetide.jobs.summary import refresh_facts
 from densetide.jobs.table import ClusteredTable, ModelOptions
 from densetide.runtime.threads import announce
 from densetide.warehouse.connecting import transaction
-from densetide.warehouse.finding import catch_up
 from densetide.warehouse.results import Results
 from densetide.warehouse.source import Source
 
@@ -28,7 +33,6 @@ def refresh(
     eps: float | str | None = None,
     min_samples: int | None = None,
     window: float | str | None = None,
-    updated_at: str | None = None,
     allow_purge: bool = False,
     dry_run: bool = False,
     wait: float = 60.0,
@@ -57,9 +61,6 @@ def refresh(
         ``"standard"`` or ``"minmax"``, fixed by the first run.
     weight, time
         The columns of row weights and of times.
-    updated_at
-        A column that is set when a row is written. Only changed rows are then fetched in full.
-        It is remembered; ``""`` turns it off.
     allow_purge
         Allow a run that removes more than half of the rows.
     dry_run
@@ -87,16 +88,35 @@ def refresh(
         clustered = ClusteredTable(results.state.load(), rows, ModelOptions(eps, min_samples, window))
         if clustered.engine.settings.window is not None and clustered.layout.time is None:
             raise ValueError("a table's rows have no order of arrival, so --window needs --time")
-        if updated_at is not None:
-            clustered.notes["updated_at"] = updated_at
+        _drop_marks(clustered)
+        results.claim(clustered)
         announce("reading")
         source = Source(database, relation, clustered.layout, clustered.dialect)
         were_blank = clustered.blank
-        changes, read = catch_up(clustered, source, allow_purge)
-        # A deleted row that the model did not hold had expired or was empty: that is no news.
-        facts = refresh_facts(clustered, changes, dry_run) | {"read": read, "unknown": 0}
+        found = source.read()
+        announce("clustering")
+        changes = clustered.apply(_without_expired(clustered, found), snapshot=True, allow_purge=allow_purge)
+        facts = refresh_facts(clustered, changes, dry_run) | {"read": len(found)}
         if not dry_run:
             announce("writing")
             results.write(clustered, changes, were_blank, source.key)
             database.execute("COMMIT")
         return facts
+
+
+def _drop_marks(table: ClusteredTable) -> None:
+    """A state that was made with ``--updated-at`` holds a mark for each row, which nothing reads."""
+    notes = table.engine.notes
+    notes.facts.pop("updated_at", None)
+    notes.arrays = {name: array for name, array in notes.arrays.items() if not name.startswith("seen")}
+
+
+def _without_expired(table: ClusteredTable, rows: Rows) -> Rows:
+    """Rows that left the window stay in the source, and must not count as expiring at every run."""
+    engine, times = table.engine, read_times(rows.times, len(rows))[0]
+    if engine.settings.span is None or times is None:
+        return rows
+    old = times <= engine.version.counters.latest - engine.settings.span
+    old &= ~np.isnan(rows.coordinates).any(axis=1)
+    old[old] = engine.standing_of(read_ids(rows.ids).take(np.flatnonzero(old)))[0] == GONE
+    return rows.take(~old) if old.any() else rows

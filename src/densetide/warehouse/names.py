@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from densetide.core.passwords import without_passwords
+
 
 class Relation(NamedTuple):
     """A table or a view."""
@@ -17,7 +19,8 @@ class Entry(NamedTuple):
 
     relation: Relation
     visible: bool  # it can be named without its schema
-    ours: bool  # it carries densetide's comment
+    is_table: bool
+    comment: str | None
 
 
 def quote(name: str) -> str:
@@ -37,9 +40,12 @@ def find_table(typed: str, catalogue: Sequence[Entry]) -> Relation:
         if found:
             choices = " or ".join(".".join(map(quote, relation)) for relation in found)
             raise ValueError(f"--table {typed} may mean {choices}; give one of these")
-    known = [name if visible else f"{schema}.{name}" for (schema, name), visible, _ in catalogue]
+    known = [name if visible else f"{schema}.{name}" for (schema, name), visible, *_ in catalogue]
     close = get_close_matches(typed, known, cutoff=0.5)
-    raise ValueError(f"there is no table or view {typed!r}" + f"; similar: {', '.join(close)}" * bool(close))
+    raise ValueError(
+        f"there is no table or view {without_passwords(typed, [typed])!r}"
+        + f"; similar: {', '.join(close)}" * bool(close)
+    )
 
 
 def _spellings(entry: Entry) -> list[str]:

@@ -4,11 +4,12 @@ import hashlib
 import os
 from collections.abc import Sequence
 
-from densetide.warehouse.adbc import AdbcDatabase
-from densetide.warehouse.database import SIGNATURE, BusyError, Column, Key, cast
+import pyarrow as pa
+
+from densetide.warehouse.adbc import AdbcDatabase, Driver
+from densetide.warehouse.database import BusyError, Column, Key, cast
 from densetide.warehouse.names import Entry, Relation, literal, quote
 
-_LONGEST_NAME = 63
 _SETTINGS = {
     "TimeZone": "UTC",  # these four make values read the same under any server's defaults
     "DateStyle": "ISO",
@@ -17,34 +18,53 @@ _SETTINGS = {
     "tcp_keepalives_idle": "60",  # a client that vanishes soon loses its lock
     "jit": "off",  # compiling takes longer than these plain scans
 }
+_HAS_NO_KEY = "NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)"
 
 
 class Postgres(AdbcDatabase):
     list_form = "{{{}}}"
+    most_columns = 1017  # a row must fit in a page of 8 kB
+    longest_name = 63
 
     def __init__(self, url: str) -> None:
         if "connect_timeout=" not in url and "PGCONNECT_TIMEOUT" not in os.environ:
             url += f"{'&' if '?' in url else '?'}connect_timeout=30"
-        super().__init__("adbc_driver_postgresql", url)
+        super().__init__(Driver("adbc_driver_postgresql", url))
 
-    def begin(self, source: Relation) -> None:
-        """The lock ends with the transaction, so it is safe behind a connection pooler."""
-        name = hashlib.sha256(f"densetide {self.spell(source)}".encode()).digest()
-        self.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
-        if not self.rows(f"SELECT pg_try_advisory_xact_lock({int.from_bytes(name[:7])})")[0][0]:
-            raise BusyError
+    def begin(self) -> None:
+        """A pooler may send each statement outside a transaction to another server, so all come inside.
+
+        Each statement takes its own snapshot. An older one would hide the commit of the run that we
+        waited for, and would show a table that has since been truncated and filled again as empty.
+        """
+        self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
         for setting, value in _SETTINGS.items():
             self.execute(f"SET LOCAL {setting} = {literal(value)}")
 
+    def lock(self, source: Relation) -> None:
+        """The lock ends with the transaction, so it is safe behind a connection pooler."""
+        name = hashlib.sha256(f"densetide {self.spell(source)}".encode()).digest()
+        if not self.rows(f"SELECT pg_try_advisory_xact_lock({int.from_bytes(name[:7])})")[0][0]:
+            raise BusyError
+
+    def select(self, columns: Sequence[Column], relation: Relation) -> pa.Table:
+        """Lock what the query reads in ACCESS SHARE mode before its snapshot, so as to outwait a TRUNCATE.
+
+        Planning locks every partition, child and table under a view. LOCK TABLE would too, but it refuses
+        materialized views, foreign tables, and users who may read only some columns.
+        """
+        self.execute(f"EXPLAIN {self._selection(columns, relation)}")
+        return super().select(columns, relation)
+
     def catalogue(self) -> list[Entry]:
         found = self.rows(
-            f"""SELECT nspname::text, relname::text, pg_table_is_visible(c.oid),
-                       obj_description(c.oid, 'pg_class') = {literal(SIGNATURE)}
-                FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-                WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
-                  AND nspname NOT IN ('pg_catalog', 'information_schema')"""
+            """SELECT nspname::text, relname::text, pg_table_is_visible(c.oid), relkind = 'r',
+                      obj_description(c.oid, 'pg_class')
+               FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+               WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
+                 AND nspname NOT IN ('pg_catalog', 'information_schema')"""
         )
-        return [Entry(Relation(schema, name), visible, bool(ours)) for schema, name, visible, ours in found]
+        return [Entry(Relation(schema, name), *facts) for schema, name, *facts in found]
 
     def _attributes(self, relation: Relation, fact: str) -> dict[str, str]:
         return dict(
@@ -67,16 +87,33 @@ class Postgres(AdbcDatabase):
         kinds = {"N": "DOUBLE PRECISION", "D": "TIMESTAMPTZ"}
         return [cast(name, kinds.get(categories[name], "TEXT")) for name in names]
 
-    def digest(self, stamp: str, values: Sequence[Column]) -> list[Column]:
-        listed = ", ".join([quote(stamp), *(column.sql for column in values)])
-        return [Column(f"hash_record_extended(ROW({listed}), 0)", "BIGINT")]
+    def _may_alter(self, relation: Relation, condition: str = "TRUE") -> bool:
+        """Whether the table is the user's own, and its row ``c`` of pg_class meets the condition."""
+        return self.rows(
+            f"""SELECT pg_has_role(relowner, 'USAGE') AND {condition}
+                FROM pg_class c WHERE oid = {literal(self.spell(relation))}::regclass"""
+        )[0][0]
 
-    def create(self, relation: Relation, columns: dict[str, str]) -> None:
-        if len(relation.name.encode()) > _LONGEST_NAME:
+    def add_key(self, relation: Relation, column: str) -> None:
+        if self._may_alter(relation, _HAS_NO_KEY):
+            self.execute(f"ALTER TABLE {self.spell(relation)} ADD PRIMARY KEY ({quote(column)})")
+
+    def allow_replication(self, relation: Relation, unique: str | None = None) -> None:
+        if unique:
+            self.add_key(relation, unique)
+        elif self._may_alter(relation, f"relreplident = 'd' AND {_HAS_NO_KEY}"):
+            self.execute(f"ALTER TABLE {self.spell(relation)} REPLICA IDENTITY FULL")
+
+    def sign(self, relation: Relation) -> None:
+        if self._may_alter(relation):
+            super().sign(relation)
+
+    def create(self, relation: Relation, columns: dict[str, str], key: str | None = None) -> None:
+        if len(relation.name.encode()) > self.longest_name:
             raise ValueError(
                 f"PostgreSQL would cut the name {relation.name} short; cluster a view with a shorter name"
             )
-        super().create(relation, columns)
+        super().create(relation, columns, key)
         for name, kind in columns.items():
             if kind == self.blob_type:  # coordinates hardly compress, and trying is slow
                 self.execute(f"ALTER TABLE {self.spell(relation)} ALTER {quote(name)} SET STORAGE EXTERNAL")

@@ -1,12 +1,12 @@
 """SQLite, where each value has a type of its own, so the data says how a column must be read."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
 from densetide.warehouse.adbc import AdbcDatabase
+from densetide.warehouse.child_driver import ChildDriver
 from densetide.warehouse.database import SIGNATURE, BusyError, Column, DriverError, Key, cast, declare
 from densetide.warehouse.names import Entry, Relation, literal, quote
 
@@ -15,11 +15,12 @@ _EXAMPLES = {"BIGINT": "0", "REAL": "0.0", "TEXT": "''"}
 
 
 class Sqlite(AdbcDatabase):
-    moment_type, blob_type, list_type = "TEXT", "BLOB", "TEXT"
+    moment_type, blob_type = "TEXT", "BLOB"
+    integers_type = floats_type = "TEXT"
+    most_columns = 2000
 
     def __init__(self, path: Path) -> None:
-        super().__init__("adbc_driver_sqlite", f"{path.resolve().as_uri()}?mode=rw")
-        self._wait_for_locks(60)
+        super().__init__(ChildDriver("adbc_driver_sqlite", f"{path.resolve().as_uri()}?mode=rw"))
 
     def _wait_for_locks(self, seconds: int) -> None:
         self.query(f"PRAGMA busy_timeout = {1000 * seconds}")
@@ -27,7 +28,7 @@ class Sqlite(AdbcDatabase):
     def _home(self, relation: Relation) -> dict[str, str]:
         return {"target_catalog": relation.schema}
 
-    def begin(self, source: Relation) -> None:
+    def begin(self) -> None:
         self._wait_for_locks(0)
         try:
             self.execute("BEGIN IMMEDIATE")
@@ -37,9 +38,13 @@ class Sqlite(AdbcDatabase):
 
     def catalogue(self) -> list[Entry]:
         found = self.rows(
-            f"SELECT name, instr(sql, {literal(_COMMENT)}) FROM sqlite_master WHERE type IN ('table', 'view')"
+            f"""SELECT name, type = 'table', instr(sql, {literal(_COMMENT)})
+                FROM sqlite_master WHERE type IN ('table', 'view')"""
         )
-        return [Entry(Relation("main", name), True, bool(ours)) for name, ours in found]
+        return [
+            Entry(Relation("main", name), True, bool(is_table), SIGNATURE if signed else None)
+            for name, is_table, signed in found
+        ]
 
     def column_types(self, relation: Relation) -> dict[str, str]:
         return dict(self.rows(f"SELECT name, type FROM pragma_table_xinfo({literal(relation.name)})"))
@@ -48,8 +53,18 @@ class Sqlite(AdbcDatabase):
         found = self.rows(f"SELECT {sql} FROM {self.spell(relation)} WHERE {condition} LIMIT 1")
         return found[0][0] if found else None
 
+    def _is_rowid(self, relation: Relation, name: str) -> bool:
+        """Any other primary key has an index."""
+        table = literal(relation.name)
+        return self.rows(
+            f"""SELECT name FROM pragma_table_info({table}) WHERE pk AND type = 'INTEGER'
+                AND NOT EXISTS (SELECT 1 FROM pragma_index_list({table}) WHERE origin = 'pk')"""
+        ) == [(name,)]
+
     def key(self, relation: Relation, name: str) -> Key:
         key = quote(name)
+        if self._is_rowid(relation, name):  # which holds only integers, and so needs no scan
+            return Key(Column(key, "BIGINT"), "INTEGER")
         declared = "integer" if "INT" in self.column_types(relation)[name].upper() else "text"
         kind = self._first(f"typeof({key})", relation, f"{key} IS NOT NULL") or declared
         if other := self._first(f"typeof({key})", relation, f"typeof({key}) NOT IN ('{kind}', 'null')"):
@@ -70,29 +85,30 @@ class Sqlite(AdbcDatabase):
         texts = set()
         while wordy:
             which = " ".join(f"WHEN {test} THEN {literal(name)}" for name, test in wordy.items())
-            if (name := self._first(f"CASE {which} END", relation, " OR ".join(wordy.values()))) is None:
+            if (name := self._first(f"CASE {which} END", relation, f"CASE {which} END NOT NULL")) is None:
                 break
             texts.add(name)
             del wordy[name]
         return [_as_text(quote(name)) if name in texts else cast(name, "REAL") for name in names]
 
-    def digest(self, stamp: str, values: Sequence[Column]) -> list[Column]:
-        """SQLite has no hash function: numbers are summed with unrelated factors, and text is joined."""
-        texts = [f"quote({quote(stamp)})", *(f"quote({sql})" for sql, kind in values if kind == "TEXT")]
-        terms = [
-            f"coalesce({sql}, {-math.e}) * {math.log(at + 2.5) + math.sin(at + 1) / 2}"
-            for at, (sql, kind) in enumerate(values)
-            if kind == "REAL"
-        ]
-        return [Column(" || ".join(texts), "TEXT"), Column(" + ".join(["0.0", *terms]), "REAL")]
+    def add_key(self, relation: Relation, column: str) -> None:
+        """SQLite cannot add a primary key, but a unique index serves as one."""
+        if not self.rows(f"SELECT name FROM pragma_table_info({literal(relation.name)}) WHERE pk"):
+            index = quote(f"{relation.name}_densetide_key")
+            self.execute(
+                f"CREATE UNIQUE INDEX IF NOT EXISTS {index} ON {quote(relation.name)} ({quote(column)})"
+            )
 
-    def select(self, columns: Sequence[Column], relation: Relation, condition: str = "TRUE") -> pa.Table:
+    def select(self, columns: Sequence[Column], relation: Relation) -> pa.Table:
         """The driver takes each type from the first rows, which may all be NULL; so an example leads."""
         examples = ", ".join(f"{_EXAMPLES[column.type]} AS c{at}" for at, column in enumerate(columns))
-        return self.query(f"SELECT {examples} UNION ALL {self._selection(columns, relation, condition)}")[1:]
+        return self.query(f"SELECT {examples} UNION ALL {self._selection(columns, relation)}")[1:]
 
-    def create(self, relation: Relation, columns: dict[str, str]) -> None:
-        self.execute(f"CREATE TABLE {self.spell(relation)} ({_COMMENT} {declare(columns)})")
+    def create(self, relation: Relation, columns: dict[str, str], key: str | None = None) -> None:
+        self.execute(f"CREATE TABLE {self.spell(relation)} ({_COMMENT} {declare(columns, key)})")
+
+    def sign(self, relation: Relation) -> None:
+        """The comment is part of the table's definition, which cannot be changed."""
 
 
 def _as_text(sql: str) -> Column:

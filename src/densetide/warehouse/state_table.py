@@ -22,7 +22,7 @@ class StateTable:
     def load(self) -> State | None:
         if not self._exists:
             return None
-        count = self._database.rows(f"SELECT count(*) FROM {self._name}")[0][0]
+        count = self._database.count(self._relation)
         for first in range(0, count, _PARTS_AT_ONCE):
             wanted = f"part >= {first} AND part < {first + _PARTS_AT_ONCE}"
             parts = self._database.query(f"SELECT part, data FROM {self._name} WHERE {wanted}")
@@ -35,10 +35,10 @@ class StateTable:
         write_state(state, file)
         if (content := file.getvalue()) == self._stored.getvalue():
             return
-        if self._exists:
-            database.execute(f"DELETE FROM {self._name}")
-        else:
+        if not self._exists:  # with no key, since an index stops DuckDB from freeing deleted rows
             database.create(self._relation, {"part": "BIGINT", "data": database.blob_type})
+        database.allow_replication(self._relation, unique="part")
+        database.execute(f"DELETE FROM {self._name}")
         ends = np.append(np.arange(0, len(content), PART_BYTES), len(content))
         count = len(ends) - 1
         data = pa.Array.from_buffers(pa.large_binary(), count, [None, *map(pa.py_buffer, (ends, content))])
