@@ -3,14 +3,15 @@
 import json
 import socket
 import subprocess
+import threading
 import time
 from contextlib import closing
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from commands import COMMAND, densetide, read_csv
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import KafkaError, murmur2
+from kafka_cluster import FETCH, LIST_OFFSETS, PRODUCE, Broker
 
 from densetide.core.state import load_state
 from densetide.io import Dialect, Layout, kafka
@@ -19,40 +20,19 @@ OPTIONS = ["--id", "id", "--columns", "x,y", "--eps", "0.5", "--min-weight", "3"
 LAYOUT = Layout(("x", "y"), "id")
 
 
-class Broker:
-    """The test cluster lives as long as the producer that made it."""
-
-    def __init__(self):
-        self.producer = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-        [found] = self.producer.list_topics(timeout=30).brokers.values()
-        self.host = f"{found.host}:{found.port}"
-        self.url = f"kafka://{self.host}/points"
-        self.partitions = len(self.producer.list_topics("points", 30).topics["points"].partitions)
-
-    def send(self, ids, partitions=None):
-        places = np.random.default_rng(ids[0]).normal(size=(len(ids), 2)).tolist()
-        for key, (x, y) in zip(ids, places, strict=True):
-            message = json.dumps({"id": key, "x": x, "y": y})
-            self.producer.produce("points", message, partition=key % (partitions or self.partitions))
-        assert not self.producer.flush(30)
-
-    def read(self, topic):
-        settings = {"bootstrap.servers": self.host, "group.id": "test", "enable.partition.eof": True}
-        with closing(Consumer(settings)) as consumer:
-            consumer.assign([TopicPartition(topic, at, OFFSET_BEGINNING) for at in range(self.partitions)])
-            messages, ended = [], 0
-            while ended < self.partitions:
-                message = consumer.poll(30)
-                ended += message.error() is not None
-                messages += [] if message.error() else [(message.key(), json.loads(message.value()))]
-            return messages
+@pytest.fixture
+def broker():
+    with closing(Broker()) as broker:
+        yield broker
 
 
 @pytest.fixture
-def broker():
-    broker = Broker()
-    yield broker
-    del broker.producer
+def config(tmp_path):
+    def write(settings):
+        (path := tmp_path / "client").write_text(settings)
+        return path
+
+    return write
 
 
 def drain(url, *options):
@@ -68,6 +48,17 @@ def take(url, count, resume=None, config=None):
             if len(ids) >= count or time.monotonic() > deadline:
                 break
     return sorted(ids), json.loads(json.dumps(block.position))
+
+
+def catch_up(url, resume=None, config=None):
+    """The ids of all waiting messages, and the position after them."""
+    ids = []
+    with closing(kafka.follow_topic(url, LAYOUT, Dialect(), resume, config)) as blocks:
+        for block in blocks:
+            ids += list(block.rows.ids)
+            if not len(block.rows):
+                return sorted(ids), json.loads(json.dumps(block.position))
+    raise AssertionError("a topic has no end")
 
 
 def test_labels_go_to_a_topic_and_bad_messages_are_left_out(broker):
@@ -121,23 +112,204 @@ def test_the_place_follows_the_kafka_cluster_not_its_address(broker):
     twice = broker.url.replace(broker.host, f"{broker.host},{broker.host}")
     assert kafka.topic_key(twice) == kafka.topic_key(broker.url)
     assert take(twice, 10, position)[0] == list(range(10, 20))
-    other = Broker()
-    other.send(range(30))
-    assert take(other.url, 30, position)[0] == list(range(30))
+    with closing(Broker()) as other:
+        other.send(range(30))
+        assert take(other.url, 30, position)[0] == list(range(30))
 
 
-def test_messages_lost_to_retention_are_an_error_unless_allowed(broker, tmp_path):
+@pytest.mark.parametrize("settings", ["", "auto.offset.reset=latest"])
+def test_what_retention_leaves_is_never_skipped(broker, tmp_path, config, settings):
+    options = "--state", tmp_path / "state", "--json", "--kafka-config"
     broker.send(range(10), partitions=1)
-    _, position = take(broker.url, 10)
-    for key in range(10, 22):  # more than the test cluster keeps
-        broker.producer.produce(
-            "points", json.dumps({"id": key, "x": 0, "y": 0, "pad": "." * 900_000}), partition=0
-        )
-        broker.producer.flush(30)
-    with pytest.raises(ValueError, match="partition 0 no longer holds the next message"):
+    learned = drain(broker.url, *options, config(settings)).facts["rows"]
+    assert learned == (0 if settings else 10)
+    broker.send(range(10, 20), partitions=1)
+    broker.send(range(20, 1010), partitions=1)
+    broker.expire(0, before=20)
+    refused = drain(broker.url, *options, config(settings))
+    assert refused.code and "partition 0 no longer holds the next message" in refused.err
+    allowed = drain(broker.url, *options, config("# go on\nauto.offset.reset = earliest\n"))
+    assert allowed.facts["rows"] == learned + 990
+
+
+def test_latest_does_not_apply_to_a_state_that_has_read_the_topic(broker, config):
+    latest = config("auto.offset.reset=latest")
+    _, position = catch_up(broker.url)
+    broker.send(range(20))
+    assert take(broker.url, 20, position, latest)[0] == list(range(20))
+    [cluster] = position["offsets"]
+    for offsets in ({cluster: {}}, {cluster: {"0": 0}}, {"another cluster": {"0": 7}}):  # unseen partitions
+        assert take(broker.url, 20, {"offsets": offsets}, latest)[0] == list(range(20))
+
+
+def test_a_loss_is_noticed_in_a_partition_that_was_empty(broker):
+    _, position = catch_up(broker.url)
+    broker.send(range(5), partitions=1)
+    broker.send(range(5, 10), partitions=1)
+    broker.expire(0, before=5)
+    with pytest.raises(ValueError, match="partition 0 no longer holds"):
         take(broker.url, 1, position)
-    (config := tmp_path / "client").write_text("# go on\nauto.offset.reset = earliest\n")
-    assert take(broker.url, 1, position, config)[0][0] > 10
+
+
+def test_a_transaction_marker_is_no_lost_message(broker):
+    plain = broker.producer
+    broker.producer = broker.new_producer(**{"transactional.id": "test"})
+    broker.producer.init_transactions(30)
+    broker.producer.begin_transaction()
+    broker.send(range(5), partitions=1)
+    broker.producer.commit_transaction(30)
+    ids, position = catch_up(broker.url)
+    broker.producer = plain
+    broker.send(range(5, 10), partitions=1)
+    broker.expire(0, before=6)  # five messages and their marker
+    assert ids + take(broker.url, 5, position)[0] == list(range(10))
+
+
+def remake(broker):
+    broker.control("topic_delete", "points")
+    broker.create("points")
+
+
+@pytest.mark.parametrize("count", [8, 100])
+def test_a_topic_that_was_made_again_is_read_from_its_start(broker, tmp_path, count):
+    broker.control("set_controller_id", 1)
+    options = "--state", tmp_path / "state", "--json"
+    broker.send(range(40))
+    assert drain(broker.url, *options).facts["learned"] == 40
+    remake(broker)
+    broker.send(range(40, 40 + count))
+    result = drain(broker.url, *options)
+    assert result.facts["learned"] == count and "made again" in result.err
+
+
+def test_a_topic_that_is_made_again_during_a_run(broker):
+    broker.control("set_controller_id", 1)
+    broker.send(range(40))
+    ids, deadline = [], time.monotonic() + 60
+    with closing(kafka.follow_topic(broker.url, LAYOUT, Dialect(), None, None)) as blocks:
+        while len(ids) < 40:
+            ids += list(next(blocks).rows.ids)
+        remake(broker)
+        broker.send(range(40, 140))
+        with pytest.warns(UserWarning, match="made again"):
+            while len(ids) < 140 and time.monotonic() < deadline:
+                ids += list(next(blocks).rows.ids)
+    assert sorted(ids) == list(range(140))
+
+
+def test_without_topic_ids_an_offset_past_the_end_is_refused(broker, config):
+    broker.send(range(40))
+    _, position = catch_up(broker.url)
+    remake(broker)
+    broker.send(range(8))
+    with pytest.raises(ValueError, match="deleted and made again"):
+        take(broker.url, 8, position, config("auto.offset.reset=latest"))
+
+
+@pytest.mark.parametrize("code", ["REQUEST_TIMED_OUT", "NETWORK_EXCEPTION", "LEADER_NOT_AVAILABLE"])
+def test_transient_errors_do_not_end_a_run(broker, code):
+    broker.send(range(40))
+    for request in (LIST_OFFSETS, FETCH, PRODUCE):
+        broker.fail(request, *[getattr(KafkaError, code)] * 2)
+    assert drain(broker.url, "--labels", f"kafka://{broker.host}/labels", "--json").facts["learned"] == 40
+    assert sorted(int(key) for key, _ in broker.read("labels")) == list(range(40))
+
+
+@pytest.mark.parametrize(
+    ("topic", "code"),
+    [
+        ("points", "LEADER_NOT_AVAILABLE"),
+        ("labels", "LEADER_NOT_AVAILABLE"),
+        ("labels", "UNKNOWN_TOPIC_OR_PART"),
+    ],
+)
+def test_a_new_topic_is_waited_for(broker, topic, code):
+    broker.create("labels")
+    broker.send(range(40))
+    broker.control("topic_set_error", topic, getattr(KafkaError, code))
+    ready = threading.Timer(1.5, broker.control, ["topic_set_error", topic, 0])
+    ready.start()
+    try:
+        with kafka.TopicAppender(f"kafka://{broker.host}/labels", None) as appender:
+            appender.write(pa.table({"id": take(broker.url, 40)[0]}))
+    finally:
+        ready.join()
+    assert len(broker.read("labels")) == 40
+
+
+def test_a_label_that_is_sent_again_does_not_hide_a_newer_one(broker, config):
+    broker.fail(PRODUCE, KafkaError.NETWORK_EXCEPTION)
+    with kafka.TopicAppender(broker.url, config("batch.num.messages=1")) as appender:
+        appender.write(pa.table({"id": [7, 7], "cluster": [1, 2]}))
+    clusters = [row["cluster"] for _, row in broker.read("points")]
+    assert set(clusters) == {1, 2} and clusters[-1] == 2
+
+
+def test_a_lasting_error_ends_the_run(broker):
+    broker.send(range(40))
+    broker.fail(FETCH, KafkaError.TOPIC_AUTHORIZATION_FAILED)
+    result = drain(broker.url)
+    assert result.code and "authorization failed" in result.err
+
+
+def test_keys_go_to_the_partitions_that_java_picks(broker):
+    with kafka.TopicAppender(broker.url, None) as appender:
+        appender.write(pa.table({"id": range(100)}))
+    placed = {message.key(): message.partition() for message in broker.messages("points")}
+    assert placed == {key: murmur2(key, broker.partitions) for key in (b"%d" % n for n in range(100))}
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(kafka, "_PATIENCE_SECONDS", 3, raising=False)
+
+
+def test_a_leader_that_goes_down_stalls_the_topic_until_it_is_back(broker, impatient):
+    def wait_for(condition):
+        deadline = time.monotonic() + 30
+        while not condition(block := next(blocks)):
+            assert time.monotonic() < deadline
+        return block
+
+    with closing(kafka.follow_topic(broker.url, LAYOUT, Dialect(), None, None)) as blocks:
+        wait_for(lambda block: not block.stalled)
+        broker.control("broker_set_down", 2)
+        broker.control("partition_set_leader", "points", 3, 2)
+        assert "partition 3 could not be read" in wait_for(lambda block: block.stalled).stalled
+        broker.control("partition_set_leader", "points", 3, 1)
+        broker.send([3])
+        assert list(wait_for(lambda block: len(block.rows)).rows.ids) == [3]
+        wait_for(lambda block: not block.stalled)
+
+
+def test_idle_exit_fails_while_a_leader_is_down(broker, tmp_path, impatient):
+    options = "--state", tmp_path / "state", "--json"
+    broker.send(range(40))
+    broker.control("partition_set_leader", "points", 3, 2)
+    broker.control("broker_set_down", 2)
+    result = drain(broker.url, *options)
+    assert result.code and "partition 3 could not be read" in result.err
+    broker.control("broker_set_up", 2)
+    facts = drain(broker.url, *options).facts
+    assert (facts["learned"], facts["rows"]) == (10, 40)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "good", "strays"),
+    [
+        ("cp1252", "é", [b"\x81", b"\x8d"]),
+        ("ascii", "e", [b"\xe9", b"\xe8"]),
+        ("utf-16-le", "é", [b"\x00\xd8", b"\x01\xd8"]),
+    ],
+)
+def test_bytes_that_the_encoding_lacks_make_a_bad_message(broker, encoding, good, strays):
+    before, after = '{"id": "a'.encode(encoding), '", "x": 0, "y": 0}'.encode(encoding)
+    for letter in (*strays, good.encode(encoding)):
+        broker.producer.produce("points", before + letter + after, partition=0)
+    broker.producer.flush(30)
+    result = drain(broker.url, "--encoding", encoding)
+    assert [line.partition(",")[0] for line in result.out.splitlines()] == ["id", f"a{good}"]
+    assert "offset 0" in result.err and "offset 1" in result.err
 
 
 def test_starting_at_the_end_misses_nothing_later(broker, tmp_path):
@@ -155,7 +327,7 @@ def test_a_full_queue_waits_and_an_undelivered_label_fails_the_checkpoint(broker
     appender.write(pa.table({"id": range(50)}))
     appender.checkpoint()
     assert len(broker.read("points")) == 50
-    broker.producer = None
+    broker.control("broker_set_down", -1)
     appender.write(pa.table({"id": [1]}))
     with pytest.raises(ValueError, match="was not delivered"):
         appender.checkpoint()
