@@ -1,6 +1,8 @@
 """Kills, rival runs, damage and bad input: the folder holds the old state or the new."""
 
+import os
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +14,7 @@ import pytest
 from commands import COMMAND, densetide, densetide_process
 from distributed import Client, WorkerPlugin
 
-from densetide import IncrementalDBSCAN
+from densetide import IncrementalDBSCAN, __version__
 from densetide.distributed import PartitionedDBSCAN, balancing
 from densetide.distributed.folder import Folder
 from densetide.distributed.job import info
@@ -216,7 +218,99 @@ def test_the_command_starts_its_own_cluster(tmp_path):
     assert facts["clusters"] == len(set(expected(FIRST).values()) - {-1})
 
 
+def test_a_small_memory_limit_is_not_split_among_all_cores(monkeypatch):
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 1 << 30)
+    monkeypatch.setattr("densetide.distributed.workers.count_threads", lambda _: 4)
+    with local_cluster(processes=False, protocol="tcp://") as cluster:
+        assert [worker.memory_manager.memory_limit for worker in cluster.workers.values()] == [1 << 30]
+
+
 def test_a_local_cluster_listens_only_on_loopback(client):
     processes = [psutil.Process(pid) for pid in client.run(lambda: psutil.Process().pid).values()]
     sockets = [each for process in [psutil.Process(), *processes] for each in process.net_connections()]
     assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize(("version", "message"), [("0.0.7", "densetide 0.0.7"), (None, "no densetide")])
+def test_a_worker_with_another_version_is_refused(client, model, version, message):
+    def pretend():
+        if version:
+            sys.modules["densetide"].__version__ = version
+        else:
+            sys.hidden, sys.modules["densetide"] = sys.modules["densetide"], None
+
+    def restore():
+        if version:
+            del sys.modules["densetide"].__version__
+        else:
+            sys.modules["densetide"] = sys.hidden
+
+    before, odd = files(model.state), [min(client.nthreads())]
+    client.run(lambda: __import__("densetide").__name__)
+    client.run(pretend, workers=odd)
+    try:
+        with pytest.raises(ValueError, match=f"{odd[0]} has {message}, but this is densetide {__version__}"):
+            model.update(SECOND)
+    finally:
+        client.run(restore, workers=odd)
+    assert files(model.state) == before
+
+
+def test_a_worker_that_joins_during_a_run_is_checked(tmp_path):
+    class Older(WorkerPlugin):
+        def setup(self, worker):
+            __import__("densetide").__version__ = "0.0.7"
+
+    with local_cluster(1) as cluster, Client(cluster, set_as_default=False) as client:
+        cluster.scale(0)
+        while client.nthreads():
+            time.sleep(0.01)
+        client.register_plugin(Older())
+        with ThreadPoolExecutor() as pool:
+            run = pool.submit(loaded, tmp_path / "state", client)
+            while not cluster.scheduler.tasks and not run.done():
+                time.sleep(0.01)
+            cluster.scale(1)
+            with pytest.raises(ValueError, match=r"has densetide 0\.0\.7"):
+                run.result()
+    assert not files(tmp_path / "state")
+
+
+def test_a_failed_run_keeps_the_last_whole_output(model, tmp_path):
+    def contents():
+        return {path.name: path.read_bytes() for path in out.iterdir()}
+
+    model.update(SECOND, labels=(out := tmp_path / "labels.parquet"))
+    before = contents()
+    # Only the labels need the partition that is farthest from this row.
+    far = model.state / read_manifest(Folder(model.state)).partitions[-1].engine.name
+    far.rename(hidden := tmp_path / "hidden")
+    corner = pd.DataFrame({"id": [9000], "x": [0.0], "y": [0.0]})
+    model.update(corner, dry_run=True)
+    with pytest.raises(ValueError, match="is missing"):
+        model.update(corner, labels=out)
+    assert before.items() <= contents().items()
+    assert len(pd.read_parquet(out)) == 2500
+
+    hidden.rename(far)
+    while any(model.scheduler.processing().values()):
+        time.sleep(0.01)
+    (out / ".densetide-0123456789ab.draft").write_text("from a killed run")
+    model.update(corner, labels=out)
+    assert len(pd.read_parquet(out)) == 2501 and contents().keys() == before.keys()
+
+
+def test_the_folder_is_synced_before_and_after_the_manifest_appears(model, monkeypatch):
+    synced, fsync = [], os.fsync
+
+    def spy(descriptor):
+        if os.path.samestat(os.fstat(descriptor), model.state.stat()):
+            synced.append(files(model.state))
+        fsync(descriptor)
+
+    old = read_manifest(Folder(model.state)).files()
+    monkeypatch.setattr(os, "fsync", spy)
+    model.update(SECOND)
+    new = read_manifest(Folder(model.state)).files()
+    assert [new - names for names in synced] == [{"manifest-0000000002.densetide"}, set()]
+    assert old <= synced[-1]  # nothing was swept yet

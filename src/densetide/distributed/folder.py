@@ -9,19 +9,18 @@ import os
 import re
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from fsspec import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
-from densetide.core.files import locked
+from densetide.core.files import locked, make_folder, sync_folder
 from densetide.core.state import State, read_state, write_state
 from densetide.distributed.records import Records, join
+from densetide.distributed.urls import open_url, reaching, without_secrets
 
 _MANIFEST = re.compile(r"manifest-(\d{10})\.densetide")
 _DATA = re.compile(r"(\d{10})-[0-9a-f]{12}-[a-z]+-[0-9a-f]{12}\.densetide")
@@ -37,8 +36,9 @@ class Ref(NamedTuple):
 
 class Folder:
     def __init__(self, url: str | os.PathLike[str]) -> None:
-        self.url = os.fspath(url)
-        self.fs, self.root = url_to_fs(self.url)
+        url = os.fspath(url)
+        self.fs, self.root = open_url(url)
+        self.url = without_secrets(url, [url])  # for messages
         self.is_local = isinstance(self.fs, LocalFileSystem)
 
     def path(self, name: str) -> str:
@@ -46,12 +46,49 @@ class Folder:
 
     def names(self) -> list[str]:
         self.fs.invalidate_cache()
-        if self.fs.isfile(self.root):
-            raise ValueError(f"{self.url} is a file, but on Dask this must be a folder; give it a new path")
-        try:
-            return [path.rpartition("/")[2] for path in self.fs.ls(self.root, detail=False)]
-        except FileNotFoundError:
-            return []
+        with reaching(self.url):
+            if self.fs.isfile(self.root):
+                raise ValueError(
+                    f"{self.url} is a file, but on Dask this must be a folder; give it a new path"
+                )
+            try:
+                paths = self.fs.ls(self.root, detail=False)
+            except FileNotFoundError:
+                return []
+        # S3's console makes a folder as an empty object, whose name ends in a slash.
+        return [path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != self.root]
+
+    def make(self) -> None:
+        if self.is_local:
+            make_folder(self.root)
+        elif not self.names():
+            with suppress(PermissionError):  # s3fs tries to create a bucket that it may not inspect
+                self.fs.makedirs(self.root, exist_ok=True)
+
+    def sync(self) -> None:
+        """Make the names in the folder survive a power cut."""
+        if self.is_local:
+            sync_folder(self.root)
+
+    @contextmanager
+    def creating(self, name: str) -> Iterator[BinaryIO]:
+        """A new file, whose contents are on the disk when the block ends."""
+        with self.fs.open(self.path(name), "wb") as file:
+            yield file
+            if self.is_local:
+                file.flush()
+                os.fsync(file.fileno())
+
+    def rename(self, new_names: Mapping[str, str]) -> None:
+        sources = [self.path(name) for name in new_names]
+        targets = [self.path(name) for name in new_names.values()]
+        if self.fs.async_impl:  # an object store must copy, and given lists it copies many at once
+            self.fs.copy(sources, targets)
+            self.remove(new_names)
+        else:
+            for source, target in zip(sources, targets, strict=True):
+                self.fs.mv(source, target)
+        self.sync()
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
@@ -60,9 +97,10 @@ class Folder:
 
     def load(self, ref: Ref) -> State:
         path = self.path(ref.name)
+        self.fs.invalidate_cache()  # a listing that this process remembers may be older than the file
         try:
             if ref.stop is not None:
-                return read_state(io.BytesIO(self.fs.cat_file(path, ref.start, ref.stop)), path)
+                return read_state(io.BytesIO(self.fs.cat_file(path, start=ref.start, end=ref.stop)), path)
             with self.fs.open(path, "rb") as file:
                 return read_state(file, path)
         except FileNotFoundError:
@@ -81,22 +119,30 @@ class Folder:
     def exclusive(self) -> AbstractContextManager[None]:
         """Other file systems have no locks; there, the slower of two runs fails to commit."""
         self.names()
-        self.fs.makedirs(self.root, exist_ok=True)
+        self.make()
         return locked(self.path("manifest")) if self.is_local else nullcontext()
 
     def commit(self, generation: int, manifest: State) -> None:
-        path = self.path(manifest_name(generation))
-        with suppress(FileExistsError):
-            if self.latest() >= generation:
-                raise FileExistsError
-            if self.is_local:  # the draft is named as data is, so it is swept if this run is killed
-                Path(self.path(Run.building(self, generation).save("draft", manifest).name)).replace(path)
-            else:
-                write_state(manifest, content := io.BytesIO())
-                self.fs.pipe_file(path, content.getvalue(), mode="create")
-            if self.latest() == generation:  # else the name was free only because it had been swept
-                return
-        raise ValueError(f"another densetide run changed {self.url} meanwhile; run this one again")
+        created = self.latest() < generation and self._create_manifest(generation, manifest)
+        if not created or self.latest() != generation:  # the name may have been free because it was swept
+            raise ValueError(f"another densetide run changed {self.url} meanwhile; run this one again")
+
+    def _create_manifest(self, generation: int, manifest: State) -> bool:
+        """False if another run did so first."""
+        name = manifest_name(generation)
+        if self.is_local:  # the draft is named as data is, so it is swept if this run is killed
+            draft = Run.building(self, generation).save("draft", manifest)
+            self.sync()  # a manifest must not reach the disk before the files that it names
+            self.rename({draft.name: name})
+            return True
+        write_state(manifest, content := io.BytesIO())
+        try:
+            self.fs.pipe_file(self.path(name), content.getvalue(), mode="create")
+        except OSError:  # stores differ in how they say that the name is taken
+            if self.latest() < generation:
+                raise
+            return False
+        return True
 
     def sweep(self, generation: int, needed: set[str], prefix: str) -> None:
         """Remove what a committed generation does not need: older files, and those of one finished run."""
@@ -145,11 +191,9 @@ class Run:
 
     def save(self, kind: str, state: State, lasting: bool = True) -> Ref:
         name = self.new_name(kind)
-        with self.folder.fs.open(self.folder.path(name), "wb") as file:
+        folder = self.folder
+        with folder.creating(name) if lasting else folder.fs.open(folder.path(name), "wb") as file:
             write_state(state, file)
-            if lasting and self.folder.is_local:  # a manifest must not reach the disk before its files
-                file.flush()
-                os.fsync(file.fileno())
         return Ref(name)
 
     def send(self, kind: str, records: Records, shares: Mapping[int, np.ndarray]) -> Bundle | None:

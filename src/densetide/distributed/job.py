@@ -6,10 +6,11 @@ from typing import Any
 
 from densetide.core.ids import read_ids as as_ids
 from densetide.distributed.folder import Folder
-from densetide.distributed.inputs import list_files
+from densetide.distributed.inputs import File, list_files
 from densetide.distributed.intake import Change
 from densetide.distributed.manifest import FORMAT, existing_manifest, read_manifest
 from densetide.distributed.refreshing import Options, refresh
+from densetide.distributed.urls import hiding_secrets, local_copy, open_url, reaching
 from densetide.io import read_ids
 from densetide.io.tables import PARQUET_SUFFIXES
 from densetide.jobs.options import RowOptions
@@ -19,10 +20,16 @@ from densetide.jobs.table import ClusteredTable, ModelOptions
 
 
 def refresh_on_dask(request: Refresh, scheduler: str, partitions: int | None) -> dict[str, Any]:
+    urls = [*request.inputs, request.state, request.delete, request.labels, request.changes, scheduler]
+    with hiding_secrets([url for url in urls if url]):
+        return _refresh(request, scheduler, partitions)
+
+
+def _refresh(request: Refresh, scheduler: str, partitions: int | None) -> dict[str, Any]:
     _refuse_unsupported(request)
     replace(request, labels=None, changes=None).check()  # here the outputs are folders, checked later
     folder = Folder(request.state)
-    files = [file for url in request.inputs for file in list_files(url)]
+    files = [file for url in request.inputs for file in _list_files(url)]
     change = Change(files, _to_delete(request, folder), request.snapshot, request.rows.op is not None)
     options = Options(
         request.rows,
@@ -52,22 +59,31 @@ def _refuse_unsupported(request: Refresh) -> None:
             raise ValueError(f"{option} does not go with --scheduler; {instead}")
 
 
+def _list_files(url: str) -> list[File]:
+    open_url(url)  # refuses a key that is in the wrong place
+    with reaching(url):
+        return list_files(url)
+
+
 def _to_delete(request: Refresh, folder: Folder) -> Any:
     """Workers read Parquet. Any other list of ids is read here."""
     if (url := request.delete) is None:
         return ()
     suffix = PurePosixPath(url).suffix.lower()
     if url != "-" and suffix in PARQUET_SUFFIXES:
-        files = list_files(url)
+        files = _list_files(url)
         if suffix or files[0].fs.head(files[0].path, 4) == b"PAR1":
             return files
     table = ClusteredTable(read_manifest(folder).table, request.rows, request.model)
-    return as_ids(read_ids(url, table.layout.id or "id", table.dialect))
+    with local_copy(url) as path:
+        return as_ids(read_ids(path, table.layout.id or "id", table.dialect))
 
 
 def info(path: str) -> dict[str, Any]:
     """The facts of a state folder, from its manifest alone."""
-    folder = Folder(path)
-    manifest = existing_manifest(folder)
+    with hiding_secrets([path]):
+        folder = Folder(path)
+        manifest = existing_manifest(folder)
+        size = folder.fs.du(folder.root)
     facts = table_facts(ClusteredTable(manifest.table, RowOptions(), ModelOptions())) | manifest.facts()
-    return facts | {"format": FORMAT, "bytes": folder.fs.du(folder.root)}
+    return facts | {"format": FORMAT, "bytes": size}

@@ -1,7 +1,9 @@
 """Labels and changes, as folders of Parquet files that the workers write."""
 
 import re
+import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import PurePosixPath
 
@@ -20,25 +22,31 @@ from densetide.distributed.tiling import Tiling
 from densetide.distributed.workers import Workers
 from densetide.io.tables import PARQUET_SUFFIXES
 from densetide.jobs.requests import is_blank
+from densetide.runtime.interrupts import uninterrupted
 
 Part = Callable[[], pa.Table]
 
 _PART = re.compile(r"densetide-\d{6}\.parquet")
+_DRAFT = re.compile(r"\.densetide-[0-9a-f]{12}\.draft")
 _COMPLETE = "_DENSETIDE_SUCCESS"
 
 
 def check_outputs(state: Folder, urls: Sequence[str | None]) -> None:
     taken = [state.root]
     for url in filter(None, urls):
-        if url == "-" or PurePosixPath(url).suffix.lower() not in PARQUET_SUFFIXES:
-            raise ValueError(f"{url}: on Dask an output is a folder of Parquet files, such as out.parquet")
         folder = Folder(url)
+        if url == "-" or PurePosixPath(url).suffix.lower() not in PARQUET_SUFFIXES:
+            raise ValueError(
+                f"{folder.url}: on Dask an output is a folder of Parquet files, such as out.parquet"
+            )
         if folder.root in taken:
-            raise ValueError(f"{url} is also the state or another output; give each its own folder")
+            raise ValueError(f"{folder.url} is also the state or another output; give each its own folder")
         taken.append(folder.root)
         for name in folder.names():
             if not (_PART.fullmatch(name) or name.startswith((".", "_"))):
-                raise ValueError(f"{url} holds {name}, which densetide did not write; give a new folder")
+                raise ValueError(
+                    f"{folder.url} holds {name}, which densetide did not write; give a new folder"
+                )
 
 
 def label_parts(folder: Folder, manifest: Manifest, nothing: Records) -> list[Part]:
@@ -81,17 +89,33 @@ def _table(ids: Ids, text: bool, **columns: np.ndarray) -> pa.Table:
 
 
 def write_parts(workers: Workers, url: str, parts: list[Part]) -> None:
-    """Many files cannot be swapped at once, so a marker says when the folder is whole."""
+    """The old parts stay until all the new ones are written, under names that Parquet readers skip."""
     folder = Folder(url)
-    folder.fs.makedirs(folder.root, exist_ok=True)
-    folder.remove([_COMPLETE, *filter(_PART.fullmatch, folder.names())])
-    workers.map("writing", _write_part, [(folder, number, part) for number, part in enumerate(parts)])
-    folder.fs.pipe_file(folder.path(_COMPLETE), b"")
+    folder.make()
+    try:
+        drafts = workers.map("writing", _write_draft, [(folder, part) for part in parts])
+        with uninterrupted():
+            _publish(folder, drafts)
+    finally:
+        with suppress(OSError):  # the drafts of a killed run go too
+            folder.remove(filter(_DRAFT.fullmatch, folder.names()))
 
 
-def _write_part(folder: Folder, number: int, part: Part) -> None:
+def _write_draft(folder: Folder, part: Part) -> str:
     from pyarrow import parquet
 
     table = part()
-    with folder.fs.open(folder.path(f"densetide-{number:06}.parquet"), "wb") as file:
+    name = f".densetide-{secrets.token_hex(6)}.draft"
+    with folder.creating(name) as file:
         parquet.write_table(table, file, use_dictionary=table.column_names[1:], write_page_checksum=True)
+    return name
+
+
+def _publish(folder: Folder, drafts: list[str]) -> None:
+    """Many files cannot be swapped at once, so a marker says when the folder is whole."""
+    folder.remove([_COMPLETE])
+    folder.sync()
+    folder.remove(filter(_PART.fullmatch, folder.names()))
+    folder.rename({draft: f"densetide-{number:06}.parquet" for number, draft in enumerate(drafts)})
+    folder.fs.pipe_file(folder.path(_COMPLETE), b"")
+    folder.sync()

@@ -4,16 +4,18 @@ import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
+import densetide
 from densetide.core.errors import import_extra
 from densetide.runtime.threads import announce, count_threads
 
 Result = TypeVar("Result")
 
 _LOOPBACK = "127.0.0.1"
+_LEAST_WORKER_MEMORY = 1 << 30
 # Dask has glibc hand back all freed memory at once, and each task would then fault its arrays in anew.
 _KEEP_FREED_MEMORY = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
@@ -24,6 +26,16 @@ _KEEP_FREED_MEMORY = {
 @dataclass
 class Workers:
     client: Any
+    _checked: set[str] = field(default_factory=set)  # the workers' addresses
+
+    def check_versions(self) -> None:
+        """Another version may cluster or write differently. Workers can join at any time."""
+        if new := [address for address in self.client.nthreads() if address not in self._checked]:
+            # A worker that has died gives no answer, and no results either.
+            versions = self.client.run(_version_reporter(), workers=new, on_error="ignore")
+            for address, version in versions.items():
+                _require_same_version(f"the worker at {address}", version)
+            self._checked.update(versions)
 
     def map(self, step: str, task: Callable[..., Result], calls: Iterable[tuple[Any, ...]]) -> list[Result]:
         """Dask runs a task again if its worker dies. A finished step is in files, so it is never repeated."""
@@ -44,7 +56,7 @@ class Workers:
         from distributed.client import FutureCancelledError
 
         try:
-            return list(self.client.gather(futures))
+            results = list(self.client.gather(futures))
         except KilledWorker:
             raise OSError(
                 "workers keep dying on one task, most likely for lack of memory; the state was not changed"
@@ -54,14 +66,41 @@ class Workers:
         except BaseException:
             self.client.cancel(futures)
             raise
+        self.check_versions()
+        return results
+
+
+def _version_reporter() -> Callable[[], str | None]:
+    """A nested function is pickled by value, so it also runs where densetide is not installed."""
+
+    def report() -> str | None:
+        try:
+            import densetide
+
+            return str(densetide.__version__)
+        except ImportError:
+            return None
+
+    return report
+
+
+def _require_same_version(where: str, version: str | None) -> None:
+    if version != (ours := densetide.__version__):
+        theirs = f"densetide {version}" if version else "no densetide"
+        raise ValueError(
+            f"{where} has {theirs}, but this is densetide {ours}; install {ours} there. "
+            "The state was not changed"
+        )
 
 
 def local_cluster(workers: int | None = None, **options: Any) -> Any:
     """One process a core, which nothing outside this machine can reach."""
+    # Dask shares the memory, or a container's limit, equally, and kills a worker that outgrows its share.
+    affordable = max(1, import_extra("distributed.system", "dask").MEMORY_LIMIT // _LEAST_WORKER_MEMORY)
     unlisted = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}  # Dask serves HTTP even so
     with import_extra("dask.config", "dask").set(_KEEP_FREED_MEMORY):
         return import_extra("distributed", "dask").LocalCluster(
-            n_workers=workers or count_threads(-1),
+            n_workers=workers or min(count_threads(-1), affordable),
             threads_per_worker=1,
             host=_LOOPBACK,
             dashboard_address=None,
@@ -89,4 +128,8 @@ def connected(scheduler: Any) -> Iterator[Workers]:
             )
         if not isinstance(scheduler, distributed.Client):
             scheduler = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
-        yield Workers(scheduler)
+        workers = Workers(scheduler)
+        workers.check_versions()
+        # The scheduler unpickles the tasks too.
+        _require_same_version("the scheduler", scheduler.run_on_scheduler(_version_reporter()))
+        yield workers
