@@ -118,3 +118,23 @@ def events(before, after):
             key = (tangled, related[0][1]) if related else (lone, cluster)
             found[key] = found.get(key, ()) + (cluster,) * bool(related)
     return {(*key, others) for key, others in found.items()}
+
+
+def window_end(times, sent, span):
+    """The newest time that is not past an unconfirmed jump. ``times`` maps each row to its time.
+
+    ``sent`` are the rows of the batch.
+    """
+    stretches = []
+    for row in sorted(times, key=times.get):
+        if not stretches or times[row] - times[stretches[-1][-1]] > span:
+            stretches.append([])
+        stretches[-1].append(row)
+    followed = stretches[0]
+    for stretch in stretches[1:]:
+        displaced = [row for row in followed if times[row] > times[followed[-1]] - span]
+        is_heard = len(stretch) > 1 or stretch[0] in sent
+        is_all_that_came = len(sent) >= 3 and set(sent) <= set(stretch)
+        if is_all_that_came or (is_heard and len(stretch) ** 2 >= len(displaced)):
+            followed = stretch
+    return times[followed[-1]]

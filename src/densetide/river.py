@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from densetide.core.errors import import_extra
+from densetide.core.places import latitude_first
 from densetide.core.weights import HEAVIEST
 from densetide.estimators import stream
 from densetide.stream.backlog import LONGEST, Backlog
-from densetide.stream.offline import Centres
+from densetide.stream.offline import NO_CLUSTER_SCORE, Centres
 from densetide.stream.settings import MAX_LEADERS
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ class LeaDenStream(Clusterer):
     """``densetide.LeaDenStream``, one row at a time. The parameters are the same.
 
     The first row fixes the features: each later row must have them all, and other keys are ignored.
-    They are taken in the order of their names, which puts a latitude before a longitude.
+    They are taken in the order of their names; with ``haversine``, the names say which is the latitude.
     """
 
     metric: str
@@ -93,7 +94,7 @@ class LeaDenStream(Clusterer):
     def score_one(self, x: dict[Hashable, Any]) -> float:
         """Minus ``score_samples``: as in river, higher is more anomalous. It is as fresh as ``predict_one``."""
         if not self._features:
-            return 0.0
+            return -NO_CLUSTER_SCORE
         _, centres, point = self._answer(x)
         return 0.0 - float(centres.score(point, 1)[1][0])
 
@@ -108,9 +109,7 @@ class LeaDenStream(Clusterer):
         names = sorted(
             x, key=lambda name: (0, name, "") if isinstance(name, int) else (1, 0, str(name).lower())
         )
-        if self.metric == "haversine" and not (len(names) == 2 and "lat" in str(names[0]).lower()):
-            return list(x)  # names that do not say which is which: latitude comes first
-        return names
+        return latitude_first(list(x)) if self.metric == "haversine" else names
 
     @staticmethod
     def _read(x: dict[Hashable, Any], features: list[Hashable]) -> list[float]:

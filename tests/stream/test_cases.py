@@ -105,7 +105,7 @@ def test_a_moving_blob_keeps_one_id(random):
 @pytest.mark.parametrize("memory", [{"half_life": 10}, {"window": 10}])
 def test_a_huge_gap_leaves_an_empty_model_that_learns_on(random, memory):
     model = LeaDenStream(1, 5, **memory).fit(blob(random, 0), times=0).learn([[5, 5]], [0], [1e12])
-    assert (len(model.leaders_), model.n_clusters_, model.score_samples([[0, 0]]).tolist()) == (0, 0, [0])
+    assert (len(model.leaders_), model.n_clusters_, model.score_samples([[0, 0]]).tolist()) == (0, 0, [-1.5])
     assert model.partial_fit(blob(random, 0), times=1e12).clusters_.id.tolist() == [1]
     assert model.learn([[9, 9]], times=[0]).leaders_.weight.sum() == pytest.approx(
         500
@@ -232,7 +232,8 @@ class TestRiverAdapter:
             for _ in range(4):
                 model.learn_one({"x": place}, t=0)
             assert model.predict_one({"x": place}) == place // 10
-        model.learn_one({"x": 99}, t=10**6)
+        for _ in range(3):
+            model.learn_one({"x": 99}, t=10**6)
         assert model.predict_one({"x": 0}) == -1
 
     @pytest.mark.parametrize("timed", [False, True])

@@ -77,7 +77,7 @@ def refresh(
         else:
             from densetide.distributed.job import refresh_on_dask
 
-            facts = refresh_on_dask(request, scheduler, partitions)
+            facts = refresh_on_dask(request, scheduler, partitions) | {"outputs": request.outputs}
     for path in facts["skipped"]:
         say(f"Skipped {path}: its rows were already applied")
     show(facts, describe_refresh, json)

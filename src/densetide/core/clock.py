@@ -9,6 +9,9 @@ from densetide.core.errors import RowError
 
 Clock = Literal["rows", "numbers", "dates"]
 
+_PLACEHOLDER_YEAR = 9000  # tables write "never" as 9999-12-31
+_PLACEHOLDER = float(np.datetime64(f"{_PLACEHOLDER_YEAR}-01-01", "us").astype(np.int64))
+
 
 def read_times(times: Any, count: int) -> tuple[np.ndarray | None, Clock]:
     """Times as float64 (dates become microseconds since 1970, UTC). One time stands for all rows."""
@@ -30,6 +33,21 @@ def read_times(times: Any, count: int) -> tuple[np.ndarray | None, Clock]:
     if not valid.all():
         raise RowError(int(valid.argmin()), "the time is missing or not finite")
     return result, "dates" if dated else "numbers"
+
+
+def refuse_placeholders(times: np.ndarray | None, clock: Clock) -> None:
+    """Many such dates would confirm each other as a jump in time."""
+    if clock == "dates" and times is not None and times.max(initial=0) >= _PLACEHOLDER:
+        row = int(times.argmax())
+        raise RowError(row, f"the time {spell_time(times[row], clock)} is a placeholder, not a date")
+
+
+def spell_time(time: float, clock: Clock | None) -> str:
+    return (
+        str(np.datetime64(int(time // 1e6), "s")).removesuffix("T00:00:00")
+        if clock == "dates"
+        else f"{time:.15g}"
+    )
 
 
 def _in_utc(time: Any) -> Any:

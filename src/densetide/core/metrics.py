@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
 LARGEST = 1e150  # sums of squares stay finite below this
 MAX_COLUMNS = 65_536
 _ROWS_PER_CHECK = 4096
+_ROUNDING = 2.0**-50  # of a value: a column that varies by no more is constant
+_ROUNDING_ROOM = 2.0**-30  # a constant column's spread, beside which its rounding is nothing
 _NORMS = {"manhattan": SUM, "chebyshev": MAXIMUM}
 
 
@@ -61,6 +63,8 @@ class Space:
     shift: np.ndarray | None = None
     spread: np.ndarray | None = None
     whitening: np.ndarray | None = None  # for the Mahalanobis metric
+    constant: np.ndarray | None = None  # columns that had one value when they were scaled, and must keep it
+    elastic: np.ndarray | None = None  # such columns of a stream, whose spread grows with their values
 
     @property
     def norm(self) -> int:
@@ -92,7 +96,7 @@ class Space:
             raise ValueError("latitude and longitude cannot be scaled")
 
     def scaled_like(self, blocks: Iterable[np.ndarray], scale: str) -> "Space":
-        """Fix each column's scale from blocks of rows. A constant column is shifted but not stretched."""
+        """Fix each column's scale from blocks of rows. A constant column gets a spread of next to nothing."""
         return self.scaled_by([Moments.of(rows) for rows in blocks if len(rows)], scale)
 
     def scaled_by(self, summaries: list[Moments], scale: str) -> "Space":
@@ -101,10 +105,18 @@ class Space:
             return self
         counts, lows, highs, means, variances = map(np.array, zip(*summaries, strict=True))
         shift, mean = lows.min(axis=0), np.average(means, axis=0, weights=counts)
-        spread = width = highs.max(axis=0) - shift
+        spread = highs.max(axis=0) - shift
+        rounding = np.maximum(np.abs(shift) * _ROUNDING, 1 / LARGEST)
+        constant = spread <= rounding
         if scale == "standard":
-            shift, spread = mean, np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=counts))
-        return replace(self, shift=shift, spread=np.where((width > 0) & (spread > 0), spread, 1.0))
+            shift = np.where(constant, shift, mean)
+            spread = np.sqrt(np.average(variances + (means - mean) ** 2, axis=0, weights=counts))
+        spread = np.where(constant, np.maximum(np.abs(shift) * _ROUNDING_ROOM, 1 / LARGEST), spread)
+        return replace(self, shift=shift, spread=np.maximum(spread, 1 / LARGEST), constant=constant)
+
+    def made_elastic(self) -> "Space":
+        """The same space for a stream, which cannot go back for a better first batch."""
+        return replace(self, constant=None, elastic=self.constant)
 
     def whitened_by(self, covariance: np.ndarray) -> "Space":
         """Measure Mahalanobis distance under this covariance of the scaled columns."""
@@ -140,9 +152,24 @@ class Space:
             raise RowError(
                 row, f"column {repr(names[axis]) if names else axis} {self._fault(coordinates[row], axis)}"
             )
+        if self.constant is not None and self.constant.any():
+            self._check_constants(coordinates, np.flatnonzero(self.constant), names)
         if self.metric == "cosine" and not (directed := self._scaled(coordinates).any(axis=1)).all():
             raise RowError(
                 int(directed.argmin()), "every column is 0, so the row has no direction for cosine"
+            )
+
+    def _check_constants(self, coordinates: np.ndarray, axes: np.ndarray, names: list[str] | None) -> None:
+        assert self.shift is not None
+        values = self.shift[axes]
+        varies = np.abs(coordinates[:, axes] - values) > np.maximum(np.abs(values) * _ROUNDING, 1 / LARGEST)
+        if varies.any():
+            row, at = np.argwhere(varies)[0].tolist()
+            raise RowError(
+                row,
+                f"column {repr(names[axes[at]]) if names else axes[at]} is {coordinates[row, axes[at]]:.15g}, but it "
+                f"was {values[at]:.15g} in every row that fixed the scale, so it has none. Start a new state "
+                "from rows in which it varies, or without that column",
             )
 
     def _fault(self, row: np.ndarray, axis: int) -> str:
@@ -192,7 +219,8 @@ class Space:
     def require_width(self, width: int) -> None:
         """Check a space that was read from a state."""
         for name, array in self.arrays().items():
-            fits = array.shape == (width,) * (1 + (name == "whitening")) and array.dtype == np.float64
+            dtype = np.bool_ if name in ("constant", "elastic") else np.float64
+            fits = array.shape == (width,) * (1 + (name == "whitening")) and array.dtype == dtype
             require(
                 fits and np.isfinite(array).all() and (self.shift is None) == (self.spread is None),
                 "the scales",
@@ -200,7 +228,7 @@ class Space:
 
     @classmethod
     def from_arrays(cls, metric: str, arrays: dict[str, np.ndarray]) -> "Space":
-        return cls(metric, arrays.get("shift"), arrays.get("spread"), arrays.get("whitening"))
+        return cls(metric, *(arrays.get(field.name) for field in fields(cls)[1:]))
 
 
 @kernel

@@ -21,7 +21,7 @@ from densetide.distributed.resolving import Flow, Resolved
 from densetide.distributed.tiling import Sample, halo_width
 from densetide.distributed.workers import Workers, connected
 from densetide.exact.changes import Changes, Counts
-from densetide.jobs.advice import shape_advice
+from densetide.jobs.advice import settings_advice, shape_advice
 from densetide.jobs.options import RowOptions
 from densetide.jobs.requests import NO_IDS
 from densetide.jobs.summary import refresh_facts
@@ -114,7 +114,11 @@ def _refresh(
     facts = refresh_facts(table, changes, options.dry_run) | new.facts()
     if not options.dry_run:
         run.folder.commit(new.generation, new.state())
-    return facts | {"changed": sum(outcome.changed), "rewritten": len(applied), "advice": _advice(facts)}
+    return facts | {
+        "changed": sum(outcome.changed),
+        "rewritten": len(applied),
+        "advice": _advice(facts) + settings_advice(table),
+    }
 
 
 def _advice(facts: dict[str, Any]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 import weakref
 from operator import attrgetter
 from types import ModuleType
@@ -12,6 +13,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import NotFittedError
 
 from densetide.core.events import Events
+from densetide.core.places import swapped_places
 from densetide.core.state import State, save_state
 from densetide.core.table import Table
 from densetide.estimators.inputs import read_coordinates
@@ -33,6 +35,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     _last_batch: ClassVar[tuple[str, ...]]  # attributes that describe the rows last fitted
 
     _fitted_with: tuple[Any, ...]
+    metric: str
     n_jobs: int | None
 
     def _new_engine(self, columns: list[str] | None) -> Any:
@@ -45,7 +48,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _engine_and_rows(self, X: Any, afresh: bool = False, weights: Any = None) -> tuple[Any, np.ndarray]:
         """The engine for these rows. A new one is kept only by ``_keep``, after the call succeeds."""
         engine = None if afresh else vars(self).get("_engine")
-        coordinates, names = read_coordinates([] if X is None else X, engine and engine.columns)
+        coordinates, names = read_coordinates([] if X is None else X, engine and engine.columns, self.metric)
         count, width = coordinates.shape
         if afresh and not count:
             raise ValueError("fit needs at least 1 row, but found 0 sample(s)")
@@ -127,6 +130,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         engine = cls._persistence.from_state(state)
+        if swapped := swapped_places(engine.settings.space.metric, engine.columns, engine.notes.facts):
+            warnings.warn(swapped, stacklevel=3)
         described = {
             name: state.arrays[f"last_{name}"] for name in cls._last_batch if f"last_{name}" in state.arrays
         }

@@ -1,18 +1,22 @@
 """IncrementalDBSCAN."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
 
+from densetide.core.id_index import contains
 from densetide.core.ids import read_ids
 from densetide.core.metrics import Space
 from densetide.core.table import Table
 from densetide.estimators.base import Clusterer
 from densetide.exact import persistence
+from densetide.exact.batch import Batch
 from densetide.exact.changes import Changes
 from densetide.exact.engine import ExactEngine
 from densetide.exact.merging import merge_models
 from densetide.exact.settings import Settings
+from densetide.exact.window import describe_waiting
 
 
 class IncrementalDBSCAN(Clusterer):
@@ -79,8 +83,11 @@ class IncrementalDBSCAN(Clusterer):
     def _fit(self, X: Any, weights: Any, ids: Any, times: Any, afresh: bool) -> Self:
         with self._lock:
             engine, coordinates = self._engine_and_rows(X, afresh, weights)
+            waited = engine.waiting
             labels, is_core = engine.label_batch(coordinates, ids, weights, times)
-            return self._keep(engine, labels_=labels, core_sample_indices_=np.flatnonzero(is_core))
+            self._keep(engine, labels_=labels, core_sample_indices_=np.flatnonzero(is_core))
+            _warn_of_waiting_rows(engine, waited)
+            return self
 
     def update(
         self, X: Any = None, ids: Any = None, delete: Any = None, sample_weight: Any = None, times: Any = None
@@ -101,8 +108,10 @@ class IncrementalDBSCAN(Clusterer):
     def _update(self, X: Any, *request: Any) -> Changes:
         with self._lock:
             engine, coordinates = self._engine_and_rows(X)
+            waited = engine.waiting
             changes = engine.update(coordinates, *request)
             self._keep(engine)
+            _warn_of_waiting_rows(engine, waited)
             return changes
 
     def merge(self, other: "IncrementalDBSCAN") -> Changes:
@@ -123,8 +132,16 @@ class IncrementalDBSCAN(Clusterer):
 
         An id that is not in the model has the label -2.
         """
+        engine = self._engine if self.__sklearn_is_fitted__() else self._new_engine(None)
         if ids is None:
-            ids, labels, is_core = self._fitted().standings()
+            ids, labels, is_core = engine.standings()
         else:
-            labels, is_core = self._fitted().standing_of(ids := read_ids(ids))
+            labels, is_core = engine.standing_of(ids := read_ids(ids))
         return Table({"ids": ids.to_numpy(), "labels": labels, "is_core": is_core})
+
+
+def _warn_of_waiting_rows(engine: ExactEngine, waited: Batch) -> None:
+    waiting = engine.waiting
+    if len(waiting) and len(new := np.flatnonzero(~contains(waited.ids, waiting.ids))):
+        where = f"row {waiting.ids.spell(new[0])}"
+        warnings.warn(describe_waiting(where, waiting.take(new), engine.version.counters.clock), stacklevel=4)

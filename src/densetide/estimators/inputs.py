@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.utils import check_array
 
 from densetide.core.errors import RowError
+from densetide.core.places import latitude_first
 
 
-def read_coordinates(X: Any, known: list[str] | None) -> tuple[np.ndarray, list[str] | None]:
+def read_coordinates(X: Any, known: list[str] | None, metric: Any) -> tuple[np.ndarray, list[str] | None]:
     """The rows, and their column names if they have any. A table's columns are matched to ``known``."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiu" and X.shape[1]:
         return _for_kernels(X), None
@@ -21,7 +22,8 @@ def read_coordinates(X: Any, known: list[str] | None) -> tuple[np.ndarray, list[
     ):
         columns = table.columns
         if all(isinstance(name, str) for name in columns):
-            names, present = known or columns, set(columns)
+            on_earth = isinstance(metric, str) and metric == "haversine"
+            names, present = known or (latitude_first(columns) if on_earth else columns), set(columns)
             if absent := [name for name in names if name not in present]:
                 raise ValueError(f"the table lacks the columns {absent}; it has {columns}")
         X = _read_table(table, names or columns)

@@ -7,6 +7,7 @@ import numpy as np
 from densetide.core.table import Table
 from densetide.estimators.base import Clusterer
 from densetide.stream import persistence
+from densetide.stream.alerts import warn_of_jumps
 from densetide.stream.engine import StreamEngine
 from densetide.stream.settings import MAX_LEADERS, Settings
 
@@ -99,8 +100,10 @@ class LeaDenStream(Clusterer):
         """Take in rows, of shape (rows, columns), without labelling them. This is the fastest way in."""
         with self._lock:
             engine, coordinates = self._engine_and_rows(X)
-            engine.learn(coordinates, sample_weight, times)
-            return self._keep(engine)
+            passed = engine.learn(coordinates, sample_weight, times)
+            self._keep(engine)
+            warn_of_jumps(passed, engine.memory)
+            return self
 
     def fit(self, X: Any, y: None = None, sample_weight: Any = None, times: Any = None) -> Self:
         """Forget everything, then ``partial_fit``."""
@@ -113,7 +116,10 @@ class LeaDenStream(Clusterer):
     def _fit(self, X: Any, weights: Any, times: Any, afresh: bool) -> Self:
         with self._lock:
             engine, coordinates = self._engine_and_rows(X, afresh, weights)
-            return self._keep(engine, labels_=engine.learn_and_label(coordinates, weights, times).labels)
+            result = engine.learn_and_label(coordinates, weights, times)
+            self._keep(engine, labels_=result.labels)
+            warn_of_jumps(result.passed, engine.memory)
+            return self
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Minus each row's distance to the nearest dense leader, scaled so that below -1 is noise."""

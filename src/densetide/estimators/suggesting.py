@@ -38,7 +38,7 @@ def suggest_parameters(
         and ``evidence``.
     """
     space, threads = Space(check_metric(metric)), count_threads(n_jobs)
-    coordinates, names = read_coordinates(X, None)
+    coordinates, names = read_coordinates(X, None, metric)
     if len(coordinates):
         space.check(coordinates, names)
     return suggest(space, coordinates, read_weights(sample_weight, len(coordinates)), min_samples, threads)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densetide.core.ids import Ids
+from densetide.core.state import State, require
 
 
 @dataclass(slots=True)
@@ -15,6 +16,22 @@ class Batch:
     ids: Ids
     weights: np.ndarray | None = None
     times: np.ndarray | None = None
+
+    @classmethod
+    def from_state(cls, state: State, prefix: str, is_timed: bool) -> "Batch":
+        coordinates = state.array(f"{prefix}coordinates", np.float64, None, None)
+        ids, count = Ids.from_arrays(state.arrays, f"{prefix}ids"), len(coordinates)
+        require(len(ids) == count, "the ids")
+        is_weighted = f"{prefix}weights" in state.arrays
+        weights = state.array(f"{prefix}weights", np.float64, count) if is_weighted else None
+        times = state.array(f"{prefix}times", np.float64, count) if is_timed else None
+        return cls(coordinates, ids, weights, times)
+
+    def arrays(self, prefix: str = "") -> dict[str, np.ndarray]:
+        """These rows as a state holds them."""
+        columns = {"coordinates": self.coordinates, "weights": self.weights, "times": self.times}
+        held = {prefix + name: column for name, column in columns.items() if column is not None}
+        return self.ids.arrays(f"{prefix}ids") | held
 
     def __len__(self) -> int:
         return len(self.coordinates)

@@ -1,6 +1,5 @@
 """The exact engine's front: one atomic batch at a time."""
 
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from densetide.core.clock import Clock, check_clock, read_times
+from densetide.core.clock import Clock, check_clock, read_times, refuse_placeholders
 from densetide.core.events import Events
 from densetide.core.extents import measure_clusters
 from densetide.core.id_index import ABSENT
@@ -23,7 +22,7 @@ from densetide.exact.budget import TooCostlyError, affordable_rows
 from densetide.exact.changes import Changes
 from densetide.exact.incremental import apply_in_place
 from densetide.exact.ledger import GONE, undo_batch
-from densetide.exact.planning import Plan, plan_batch, without_repeats
+from densetide.exact.planning import Plan, Window, plan_batch, without_repeats
 from densetide.exact.reclustering import apply_afresh
 from densetide.exact.settings import Settings
 from densetide.exact.store import NOTHING, Store
@@ -34,7 +33,6 @@ class Counters(NamedTuple):
     next_cluster: int = 0
     next_row: int = 0  # for rows that come without ids
     clock: Clock | None = None
-    latest: float = -sys.float_info.max
 
 
 class Version(NamedTuple):
@@ -43,6 +41,7 @@ class Version(NamedTuple):
     store: Store
     counters: Counters
     events: Events
+    window: Window = Window()
     # While the store is being changed: how many rows it had before, all and living.
     undo_to: tuple[int, int] | None = None
 
@@ -64,7 +63,7 @@ class ExactEngine:
 
     def _undo(self) -> bool:
         """If a batch was cut short, restore the store's facts, though not what it derives from them."""
-        store, _, _, undo_to = self.version
+        store, undo_to = self.version.store, self.version.undo_to
         if undo_to is not None:
             undo_batch(store.ledger)
             store.count, store.living = undo_to
@@ -94,6 +93,11 @@ class ExactEngine:
     def events(self) -> Events:
         return self.version.events
 
+    @property
+    def waiting(self) -> Batch:
+        """The rows that are dated far ahead of the others, and are not in the model."""
+        return self.version.window.waiting
+
     def update(
         self,
         coordinates: np.ndarray | None = None,
@@ -112,19 +116,20 @@ class ExactEngine:
     def label_batch(
         self, coordinates: np.ndarray, ids: Any, weights: Any, times: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Add rows; return the label of each and whether it is core. A row too old for the window is noise."""
+        """Add rows; return the label of each and whether it is core. A row outside the window is noise."""
         with self._lock:
             batch, clock = self._check(coordinates, ids, weights, times)
+            none_waited = not len(self.waiting)
             counts = self._apply(batch if ids is None else without_repeats(batch), None, False, clock).counts
             store = self.version.store
-            if counts.inserted + counts.corrected == len(batch):
+            if none_waited and counts.inserted + counts.corrected == len(batch):
                 rows = slice(store.count - len(batch), store.count)
                 return store.labels(rows), store.ledger.is_core[rows].copy()
             labels, is_core = self.standing_of(batch.ids)
             return np.maximum(labels, NOISE), is_core
 
-    def take_in(self, rows: Batch, known: Clustering, clock: Clock | None) -> Changes:
-        """Add rows whose own clusters are known, which spares the first step of the insertion."""
+    def take_in(self, rows: Batch, known: Clustering | None, clock: Clock | None) -> Changes:
+        """Add rows whose own clusters may be known, which spares the first step of the insertion."""
         with self._lock:
             self._check_rows(rows.coordinates, clock)
             return self._apply(rows, None, False, clock, known)
@@ -154,6 +159,7 @@ class ExactEngine:
             raise ValueError(f"there are {len(ids):,} ids for {count:,} rows")
         if self.settings.window is None or not count:
             return Batch(coordinates, ids, read_weights(weights, count)), None
+        refuse_placeholders(times, clock)
         return Batch(coordinates, ids, read_weights(weights, count), times), clock
 
     def _apply(
@@ -166,31 +172,28 @@ class ExactEngine:
     ) -> Changes:
         store, old = self._sound_store(), self.version.counters
         batch.ids = store.conform(batch.ids)
-        plan = plan_batch(store, batch, delete, whole, old.latest)
+        clock, window = old.clock or clock, self.version.window
+        plan = plan_batch(store, batch, delete, whole, window, clock != "rows")
         size = len(plan.added) + len(plan.removed)
-        known = known if len(plan.added) == len(batch) else None
+        known = known if len(plan.added) == len(batch) and not len(window.waiting) else None
         next_row = 0 if batch.ids.is_text or not len(batch) else int(batch.ids.keys.max()) + 1
-        counters = Counters(
-            old.batches + bool(size),
-            old.next_cluster,
-            max(old.next_row, next_row),
-            old.clock or clock,
-            plan.latest,
-        )
+        counters = Counters(old.batches + bool(size), old.next_cluster, max(old.next_row, next_row), clock)
         if not size:
             changes = Changes.none(plan.counts, plan.added.ids)
-            self.version = Version(store, counters, changes.events)
+            self.version = Version(store, counters, changes.events, plan.window)
             return changes
         if store.living and (known or size <= affordable_rows(store.living)):
             if not store.has_room_for(plan.added):
                 store = self._rebuild(store, plan.added)
-                plan = plan_batch(store, batch, delete, whole, old.latest)
+                plan = plan_batch(store, batch, delete, whole, window, clock != "rows")
             try:
                 return self._commit_in_place(store, plan, known, counters)
             except TooCostlyError:
                 self._undo()
         store, changes, next_cluster = apply_afresh(store, plan, counters.next_cluster, counters.batches)
-        self.version = Version(store, counters._replace(next_cluster=next_cluster), changes.events)
+        self.version = Version(
+            store, counters._replace(next_cluster=next_cluster), changes.events, plan.window
+        )
         return changes
 
     def _rebuild(self, store: Store, arriving: Batch) -> Store:
@@ -206,11 +209,12 @@ class ExactEngine:
         self, store: Store, plan: Plan, known: Clustering | None, counters: Counters
     ) -> Changes:
         store.clear_journal()
-        self.version = Version(*self.version[:3], (store.count, store.living))
+        self.version = Version(*self.version[:4], (store.count, store.living))
         changes, next_cluster = apply_in_place(store, plan, known, counters.next_cluster, counters.batches)
         if (span := self.settings.span) is not None:
-            store.expiry.forget(plan.latest - span)
-        self.version = Version(store, Counters(counters.batches, next_cluster, *counters[2:]), changes.events)
+            store.expiry.forget(plan.window.end - span)
+        counters = Counters(counters.batches, next_cluster, *counters[2:])
+        self.version = Version(store, counters, changes.events, plan.window)
         return changes
 
     def standing_of(self, ids: Ids) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densetide.core.id_index import ABSENT
+from densetide.core.id_index import ABSENT, contains
 from densetide.dbscan.clustering import NOISE
 from densetide.exact.changes import Changes
 from densetide.exact.engine import ExactEngine
@@ -16,6 +16,7 @@ def merge_models(engine: ExactEngine, other: ExactEngine) -> Changes:
         )
     with other.reading() as theirs:
         (rows, known, their_ids, _), clock = theirs.snapshot(), other.version.counters.clock
+        waiting = other.waiting
     if engine.columns and other.columns and engine.columns != other.columns:
         raise ValueError(f"the models' columns, or their order, differ: {engine.columns} and {other.columns}")
     if clock == "rows" and rows.times is not None:  # they join the end of the line, in their own order
@@ -23,13 +24,19 @@ def merge_models(engine: ExactEngine, other: ExactEngine) -> Changes:
         rows = rows.take(order)
         known = known._replace(labels=known.labels[order], is_core=known.is_core[order])
         rows.times = None
+    rows = rows.followed_by(waiting)
     with engine.reading() as store:
-        if len(shared := np.flatnonzero(store.find(rows.ids) != ABSENT)):
+        if len(
+            shared := np.flatnonzero(
+                (store.find(rows.ids) != ABSENT) | contains(engine.waiting.ids, rows.ids)
+            )
+        ):
             example = rows.ids.spell(shared[0])
             raise ValueError(
                 f"{len(shared):,} row ids, such as {example}, are in both models; ids must not clash"
             )
-        changes, engine.columns = engine.take_in(rows, known, clock), engine.columns or other.columns
+        changes = engine.take_in(rows, None if len(waiting) else known, clock)
+        engine.columns = engine.columns or other.columns
         cores = np.flatnonzero(known.is_core)
         labels, still_core = engine.standing_of(rows.ids.take(cores))  # a window may have taken some
     mapped = np.full(len(their_ids), NOISE)

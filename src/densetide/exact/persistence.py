@@ -7,12 +7,12 @@ import numpy as np
 
 from densetide.core.clock import Clock
 from densetide.core.events import Events
-from densetide.core.ids import Ids
 from densetide.core.metrics import Space
 from densetide.core.state import Notes, State, require, require_counts, sound_state
 from densetide.dbscan.clustering import NOISE, Clustering
 from densetide.exact.batch import Batch
 from densetide.exact.engine import Counters, ExactEngine, Version
+from densetide.exact.planning import NO_TIME, Window
 from densetide.exact.settings import Settings
 from densetide.exact.store import Snapshot, Store
 
@@ -21,12 +21,9 @@ ENGINE = "exact"
 
 def to_state(engine: ExactEngine) -> State:
     with engine.reading() as store:
-        (rows, clustering, cluster_ids, born), (_, counters, events, _) = store.snapshot(), engine.version
-    arrays = rows.ids.arrays("ids") | {
-        "coordinates": rows.coordinates,
-        "weights": rows.weights,
-        "times": rows.times,
-    }
+        rows, clustering, cluster_ids, born = store.snapshot()
+        _, counters, events, window, _ = engine.version
+    arrays = rows.arrays() | (window.waiting.arrays("waiting_") if len(window.waiting) else {})
     arrays |= {
         "clusters": clustering.labels,
         "is_core": clustering.is_core,
@@ -36,11 +33,10 @@ def to_state(engine: ExactEngine) -> State:
     facts = {
         "scans": clustering.scans,
         "settings": engine.settings.facts(),
-        "counters": counters._asdict(),
+        "counters": counters._asdict() | {"latest": window.end},
         "columns": engine.columns,
     }
-    held = {name: array for name, array in arrays.items() if array is not None}
-    state = State(ENGINE, facts, held | events.arrays() | engine.settings.space.arrays())
+    state = State(ENGINE, facts, arrays | events.arrays() | engine.settings.space.arrays())
     return engine.notes.added_to(state)
 
 
@@ -48,11 +44,18 @@ def from_state(state: State, threads: int = 1) -> ExactEngine:
     with sound_state(state, ENGINE):
         settings, snapshot = read_facts(state)
         engine = ExactEngine(settings, threads, state.facts["columns"])
-        counters = Counters(**state.facts["counters"])
+        stored = dict(state.facts["counters"])
+        end, counters = stored.pop("latest"), Counters(**stored)
         require_counts(counters.batches, counters.next_cluster, counters.next_row >> 4, state.facts["scans"])
-        require(counters.clock in (None, *get_args(Clock)) and math.isfinite(counters.latest), "the counters")
+        require(counters.clock in (None, *get_args(Clock)) and math.isfinite(end), "the counters")
         store = Store.restore(settings, snapshot, threads)
-        engine.version = Version(store, counters, Events.from_arrays(state.arrays))
+        if counters.clock != "rows" and snapshot.rows.times is not None:
+            end = float(snapshot.rows.times.max(initial=NO_TIME))
+        window = Window(end)
+        if "waiting_ids" in state.arrays:
+            window = Window(end, Batch.from_state(state, "waiting_", is_timed=True))
+            require(window.waiting.coordinates.shape[1] == store.coordinates.shape[1], "the waiting rows")
+        engine.version = Version(store, counters, Events.from_arrays(state.arrays), window)
         require(len(engine.columns or ()) in (0, engine.width) or not engine.width, "the columns")
         engine.notes = Notes.of(state)
         return engine
@@ -67,13 +70,10 @@ def read_facts(state: State) -> tuple[Settings, Snapshot]:
 
 
 def _read_snapshot(state: State, settings: Settings) -> Snapshot:
-    coordinates = state.array("coordinates", np.float64, None, None)
+    rows = Batch.from_state(state, "", is_timed=settings.window is not None)
+    coordinates = rows.coordinates
     cluster_ids = state.array("cluster_ids", np.int64, None)
     count, clusters = len(coordinates), len(cluster_ids)
-    ids = Ids.from_arrays(state.arrays, "ids")
-    require(len(ids) == count, "the ids")
-    weights = state.array("weights", np.float64, count) if "weights" in state.arrays else None
-    times = None if settings.window is None else state.array("times", np.float64, count)
     labels, is_core = state.array("clusters", np.int32, count), state.array("is_core", np.bool_, count)
     if count:
         settings.space.require_width(coordinates.shape[1])
@@ -84,7 +84,7 @@ def _read_snapshot(state: State, settings: Settings) -> Snapshot:
         )
     born = state.array("born", np.int64, clusters)
     return Snapshot(
-        Batch(coordinates, ids, weights, times),
+        rows,
         Clustering(labels, is_core, clusters, state.facts["scans"]),
         cluster_ids,
         born,

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -73,9 +74,12 @@ def _gather(sources: Iterable[Iterable[Chunk]], layout: Layout, dialect: Dialect
                 refuse(faults, list(chunk.absent))
             if faults.unsettled:
                 waiting[len(parts)] = chunk
+            if len(rows) and chunk.position.get("tail"):
+                rows.unended = (len(rows) - 1,)
             parts.append(rows)
         for index, chunk in waiting.items():
-            parts[index], faults = convert(chunk, layout, habits)
+            settled, faults = convert(chunk, layout, habits)
+            parts[index] = replace(settled, unended=parts[index].unended)
             refuse(faults)
     return join_rows(parts or [convert(empty_chunk(layout.names), layout, Habits())[0]])
 

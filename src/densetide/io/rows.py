@@ -82,6 +82,7 @@ class Rows:
     times: np.ndarray | None = None
     ops: np.ndarray | None = None
     where: Where = "row {}".format
+    unended: tuple[int, ...] = ()  # the rows that end their files with no newline
 
     def __len__(self) -> int:
         return len(self.coordinates)
@@ -126,8 +127,17 @@ def join_rows(parts: Sequence[Rows]) -> Rows:
         return None if values[0] is None else join(values)
 
     times = joined("times", lambda values: _join_times(values, wheres))
+    unended = tuple(
+        int(start) + row for start, part in zip(starts, parts, strict=False) for row in part.unended
+    )
     return Rows(
-        joined("coordinates"), joined("ids", _join_ids), joined("weights"), times, joined("ops"), where
+        joined("coordinates"),
+        joined("ids", _join_ids),
+        joined("weights"),
+        times,
+        joined("ops"),
+        where,
+        unended,
     )
 
 

@@ -3,10 +3,14 @@
 import numpy as np
 
 from densetide.core.metrics import Space
+from densetide.core.places import swapped_places
 from densetide.exact.engine import ExactEngine
 from densetide.exact.ledger import GONE
+from densetide.jobs.table import ClusteredTable
 from densetide.stream.alerts import outgrown
 from densetide.stream.engine import StreamEngine
+
+IDLE_TIME = "--time limits nothing here: rows expire only in a model that was made with --window"
 
 _NEARLY_ALL = 0.9
 _ENOUGH_ROWS = 20  # fewer have no shape to speak of
@@ -14,12 +18,22 @@ _GLANCE = 2000  # rows that are looked at, however many there are
 _SWAMPING = 10  # times the spread of all other columns together
 
 
+def settings_advice(table: ClusteredTable) -> list[str]:
+    """Settings that cannot be what was meant."""
+    engine = table.engine
+    swapped = swapped_places(engine.settings.space.metric, engine.columns, table.notes)
+    is_idle = table.layout.time is not None and engine.settings.window is None
+    return ([swapped] if swapped else []) + [IDLE_TIME] * is_idle
+
+
 def table_advice(engine: ExactEngine) -> list[str]:
     with engine.reading() as store:
-        if store.living < _ENOUGH_ROWS:
+        if not (count := store.living):
             return []
-        sizes, rows = engine.cluster_sizes()[1] / store.living, _glance(store.count)
+        sizes, rows = engine.cluster_sizes()[1] / count, _glance(store.count)
         coordinates = store.coordinates[rows[store.ledger.part_of[rows] != GONE]]
+    if (causes := place_advice(engine.settings.space, coordinates)) or count < _ENOUGH_ROWS:
+        return causes
     shape = shape_advice(1 - float(sizes.sum()), float(np.max(sizes, initial=0)), "--min-samples")
     return [f"{line}; densetide suggest lists settings for a new state" for line in shape] + scale_advice(
         engine.settings.space, coordinates, engine.columns
@@ -29,14 +43,46 @@ def table_advice(engine: ExactEngine) -> list[str]:
 def stream_advice(engine: StreamEngine) -> list[str]:
     memory, outcome = engine.recluster()
     held, sizes, space = float(outcome.weights.sum()), outcome.roster.weights, memory.choice.space
-    if memory.rows < _ENOUGH_ROWS or not held:
-        return []
+    swapped = swapped_places(space.metric, engine.columns, engine.notes.facts)
+    causes = [swapped] if swapped else []
+    centres = memory.leaders.means[outcome.minis[_glance(len(outcome.minis))], 0]
+    if space.metric == "haversine" and len(centres):
+        causes += place_advice(space, space.unproject(centres), outcome.weights[_glance(len(outcome.minis))])
+    causes += _stretch_advice(space, engine.columns)
+    if causes or memory.rows < _ENOUGH_ROWS or not held:
+        return causes
     shape = shape_advice(
         1 - float(sizes.sum()) / held, float(np.max(sizes, initial=0)) / held, "--min-weight"
     )
-    centres = memory.leaders.means[outcome.minis[_glance(len(outcome.minis))], 0]
     stale = outgrown(memory, engine.settings)
     return ([stale] if stale else shape) + scale_advice(space, centres, engine.columns)
+
+
+def _stretch_advice(space: Space, columns: list[str] | None) -> list[str]:
+    if space.elastic is None or space.shift is None or space.spread is None:
+        return []
+    stretched = np.flatnonzero(
+        space.elastic & (space.spread > 1e-8 * np.maximum(np.abs(space.shift), 1e-100))
+    )
+    names = ", ".join(repr(columns[axis]) if columns else str(axis) for axis in stretched)
+    return [f"constant in the first rows, and so scaled by the range seen since: {names}"] * bool(names)
+
+
+def place_advice(space: Space, places: np.ndarray, weights: np.ndarray | None = None) -> list[str]:
+    """Latitudes and longitudes that lie in the open sea off Africa, where no one means them to."""
+    if space.metric != "haversine" or not len(places):
+        return []
+    at_zero = np.abs(places).max(axis=1) < 1e-9
+    if (at_zero.sum() if weights is None else weights[at_zero].sum()) > 1.5:
+        return [
+            "several rows lie at exactly 0, 0, which is a common placeholder for no position: "
+            "leave such cells empty, and they are not clustered"
+        ]
+    if (np.abs(places) <= [np.pi / 2, 2 * np.pi]).all() and not at_zero.all():
+        return [
+            "every position lies close to 0, 0, in the Gulf of Guinea: if these are radians, give degrees"
+        ]
+    return []
 
 
 def shape_advice(noise: float, largest: float, threshold: str) -> list[str]:

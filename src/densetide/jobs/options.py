@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Self
 
+from densetide.core.places import latitude_first
 from densetide.io import Dialect, Layout
 from densetide.io.header import fold
 
@@ -53,6 +54,12 @@ class RowOptions:
         """The metric for a new model."""
         return self.metric or ("haversine" if self.lat else "euclidean")
 
+    def columns_for(self, metric: str) -> list[str] | None:
+        """The coordinates of a model that has not named its own, in the order in which the metric takes them."""
+        if (names := self.coordinates) is None:
+            return None
+        return latitude_first(list(names)) if metric == "haversine" and not self.lat else list(names)
+
     def layout(self, notes: dict[str, Any], columns: list[str] | None = None) -> Layout:
         """The columns to read. ``notes`` are a state's, and ``columns`` its model's, if it has them."""
         stored, given = notes.get("layout"), self.coordinates
@@ -60,7 +67,7 @@ class RowOptions:
             raise contradiction("--columns", ",".join(given), ",".join(columns))
         if self.lat and given and columns and fold(given[0]) != fold(columns[0]):
             raise contradiction("--lat", given[0], columns[0])
-        if not (names := columns or given):
+        if not (names := columns or self.columns_for(self.first_metric)):
             raise ValueError("name the columns to cluster: --columns A,B,... or --lat COL --lon COL")
         if stored is None:
             return Layout(tuple(names), self.id, self.weight, self.time, self.op)

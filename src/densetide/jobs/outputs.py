@@ -12,6 +12,8 @@ from densetide.io.writer import output_format
 def check_paths(
     state: str | None, inputs: Sequence[str | None], tables: Sequence[str | None], report: str | None
 ) -> None:
+    if report and not report.lower().endswith((".html", ".htm")):
+        raise ValueError(f"{report}: a report is a web page, so end its name in .html")
     check_outputs([*tables, report], [*inputs, state])
     for path in filter(None, tables):
         output_format(path)
@@ -20,8 +22,6 @@ def check_paths(
     ):
         raise ValueError(f"{state} is both an input and the state; give --state its own path")
     if report:
-        if not report.lower().endswith((".html", ".htm")):
-            raise ValueError(f"{report}: a report is a web page, so end its name in .html")
         import_extra("bokeh", "report")
 
 

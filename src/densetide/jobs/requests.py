@@ -6,7 +6,7 @@ import numpy as np
 
 from densetide.core.id_index import last_rows
 from densetide.core.ids import Ids, read_ids
-from densetide.exact.planning import RepeatedIdError
+from densetide.exact.planning import NO_ROWS, RepeatedIdError
 from densetide.io import Rows
 
 NO_IDS = Ids.of_integers(np.empty(0, np.int64))
@@ -20,6 +20,8 @@ class Request:
     ids: Ids
     blank: Ids  # rows with an empty coordinate: they are in the table, but not clustered
     deleted: Ids
+    blank_rows: np.ndarray  # where the blank rows were among those read
+    rows_after_blanks: np.ndarray  # for each of them, how many rows with a position came later
 
 
 def is_blank(coordinates: np.ndarray) -> np.ndarray:
@@ -34,7 +36,7 @@ def sort_out(rows: Rows, first_number: int) -> Request:
     ids = read_ids(np.arange(first_number, first_number + len(rows)) if rows.ids is None else rows.ids)
     empty = is_blank(rows.coordinates)
     if rows.ops is None and not empty.any():
-        return Request(rows, ids, NO_IDS, NO_IDS)
+        return Request(rows, ids, NO_IDS, NO_IDS, NO_ROWS, NO_ROWS)
     last, final = last_rows(ids), np.ones(len(rows), bool)
     if last is not None and rows.ops is not None:
         final = last == np.arange(len(rows))
@@ -46,4 +48,5 @@ def sort_out(rows: Rows, first_number: int) -> Request:
     kept, blank, deleted = (
         np.flatnonzero(final & kind) for kind in (~deleting & ~empty, ~deleting & empty, deleting)
     )
-    return Request(rows.take(kept), ids.take(kept), ids.take(blank), ids.take(deleted))
+    later = len(kept) - kept.searchsorted(blank)
+    return Request(rows.take(kept), ids.take(kept), ids.take(blank), ids.take(deleted), blank, later)

@@ -1,11 +1,13 @@
 """Commands that read state files and no rows: info and merge."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from densetide.core.files import locked
 from densetide.core.id_index import contains
+from densetide.core.places import swapped_places
 from densetide.core.state import VERSION, State, load_state, save_state
 from densetide.exact.merging import merge_models
 from densetide.jobs.history import record_run
@@ -33,7 +35,12 @@ def open_table(state: State) -> ClusteredTable:
 def open_model(path: str) -> Any:
     """The engine that a state file holds, of either kind."""
     state = load_state(path)
-    return persistence.from_state(state) if state.engine == persistence.ENGINE else open_table(state).engine
+    engine: Any = (
+        persistence.from_state(state) if state.engine == persistence.ENGINE else open_table(state).engine
+    )
+    if swapped := swapped_places(engine.settings.space.metric, engine.columns, engine.notes.facts):
+        warnings.warn(swapped, stacklevel=2)
+    return engine
 
 
 def info(path: str) -> dict[str, Any]:
@@ -82,8 +89,9 @@ def merge(paths: Sequence[str], out: str) -> dict[str, Any]:
                 known: {old: moved.get(new, new) for old, new in pairs.items()}
                 for known, pairs in maps.items()
             }
-            maps[path], table.blank = changes.cluster_map, table.blank.followed_by(other.blank)
-            table.notes["applied"] = table.notes.get("applied", []) + other.notes.get("applied", [])
+            maps[path], table.blanks = changes.cluster_map, table.blanks.followed_by(other.blanks)
+            for name in ("applied", "inputs"):
+                table.notes[name] = table.notes.get(name, []) + other.notes.get(name, [])
             record_run(
                 table.notes,
                 table.engine.version.counters.batches,

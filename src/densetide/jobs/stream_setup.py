@@ -46,12 +46,17 @@ def open_engine(state: State | None, rows: RowOptions, model: StreamOptions) -> 
                 "with --time, say how fast to forget in its units: --half-life or --window, such as 30d"
             )
         given["metric"] = rows.first_metric
-        return StreamEngine(Settings(**given), count_threads(-1))
+        engine = StreamEngine(Settings(**given), count_threads(-1))
+        engine.notes.facts["latitude_given"] = bool(rows.lat)
+        return engine
     engine = persistence.from_state(state, count_threads(-1))
     stored = engine.settings if engine.settings.window is None else replace(engine.settings, half_life=None)
     for name, value in given.items():
         if _meaning(name, value, engine.space) != _meaning(name, getattr(stored, name), engine.space):
             raise contradiction(f"--{name.replace('_', '-')}", value, getattr(stored, name))
+    engine.columns = engine.columns or rows.columns_for(engine.settings.metric)
+    if rows.lat:
+        engine.notes.facts["latitude_given"] = True
     return engine
 
 
@@ -71,7 +76,7 @@ def scale_from_file(engine: StreamEngine, source: Source) -> None:
         blocks = (block.rows.coordinates for block in source.blocks(None))
         engine.space = engine.space.scaled_like(
             (rows[~np.isnan(rows).any(axis=1)] for rows in blocks), engine.settings.scale
-        )
+        ).made_elastic()
 
 
 def stream_facts(engine: StreamEngine) -> dict[str, Any]:

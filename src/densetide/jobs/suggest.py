@@ -9,7 +9,7 @@ from densetide.core.errors import RowError
 from densetide.core.metrics import Space, check_metric
 from densetide.core.weights import read_weights
 from densetide.io import read_rows
-from densetide.jobs.advice import scale_advice, shape_advice
+from densetide.jobs.advice import IDLE_TIME, place_advice, scale_advice, shape_advice
 from densetide.jobs.options import RowOptions
 from densetide.report.words import counted
 from densetide.runtime.threads import count_threads
@@ -40,7 +40,8 @@ def suggest_for_files(inputs: list[str], options: RowOptions, min_samples: int |
         "unclustered": int(empty.sum()),
         "alternatives": [row._asdict() for row in found.alternatives],
         "evidence": [row._asdict() for row in found.evidence],
-        "advice": shape_advice(best.noise, best.largest, "--min-samples")
+        "advice": [IDLE_TIME] * bool(options.time)
+        + (place_advice(space, rows.coordinates) or shape_advice(best.noise, best.largest, "--min-samples"))
         + scale_advice(space, rows.coordinates, columns),
     }
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from densetide.core.events import KINDS, Event, Events
 from densetide.exact.changes import Changes
-from densetide.jobs.advice import table_advice
+from densetide.jobs.advice import settings_advice, table_advice
 from densetide.jobs.table import ClusteredTable
 from densetide.report.words import counted
 
 _LISTED = 5
+_NEW_MODEL = "Starting a new model, as there was none"
 
 
 def table_facts(table: ClusteredTable) -> dict[str, Any]:
@@ -29,7 +30,9 @@ def table_facts(table: ClusteredTable) -> dict[str, Any]:
         "largest": int(np.max(sizes, initial=0)),
         "unclustered": len(table.blank),
         "batches": engine.version.counters.batches,
+        "set_aside": len(engine.waiting),
         "settings": settings,
+        "advice": settings_advice(table),
     }
 
 
@@ -42,7 +45,8 @@ def refresh_facts(table: ClusteredTable, changes: Changes, dry_run: bool = False
             "changed": len(changes),
             "dry_run": dry_run,
             "eps_chosen": table.chose,
-            "advice": table_advice(table.engine),
+            "new_model": table.is_new,
+            "advice": table.set_aside + settings_advice(table) + table_advice(table.engine),
         }
         | {"events": [event._asdict() for event in changes.events]}
     )
@@ -55,10 +59,13 @@ def describe_table(facts: dict[str, Any]) -> str:
         if facts["unclustered"]
         else ""
     )
-    return f"{counted(facts['rows'], 'row')}, {counted(facts['clusters'], 'cluster')}, {noise}{blank}"
+    aside = f"; {facts['set_aside']:,} dated far ahead set aside" * bool(facts["set_aside"])
+    return f"{counted(facts['rows'], 'row')}, {counted(facts['clusters'], 'cluster')}, {noise}{blank}{aside}"
 
 
 def describe_refresh(facts: dict[str, Any]) -> Iterator[str]:
+    if facts["new_model"]:
+        yield _NEW_MODEL
     if facts["eps_chosen"]:
         settings = facts["settings"]
         yield f"Chosen from the data: --eps {settings['eps']} --min-samples {settings['min_samples']}"
@@ -73,7 +80,8 @@ def describe_refresh(facts: dict[str, Any]) -> Iterator[str]:
     yield f"Now: {describe_table(facts)}"
     yield from (f"Note: {line}" for line in facts["advice"])
     if facts["dry_run"]:
-        yield "Dry run: nothing was saved"
+        written = ", ".join("standard output" if path == "-" else path for path in facts.get("outputs", ()))
+        yield "Dry run: the model was not saved" + f"; wrote {written}" * bool(written)
 
 
 def describe_events(events: Events, unit: str) -> Iterator[str]:
@@ -101,6 +109,8 @@ def describe_summary(facts: dict[str, Any]) -> str:
 
 
 def describe_stream(facts: dict[str, Any]) -> Iterator[str]:
+    if facts.get("new_model"):
+        yield _NEW_MODEL
     if facts["eps_chosen"]:
         yield (
             f"Chosen from the data: --eps {facts['settings']['eps']} --min-weight "
@@ -131,6 +141,7 @@ def describe_state(facts: dict[str, Any]) -> Iterator[str]:
         if value is not None and value is not False and name != "covariance":
             plain = f"{value:.10g}" if isinstance(value, float) else value
             yield f"  {name}: {', '.join(value) if isinstance(value, list) else plain}"
+    yield from (f"Note: {line}" for line in facts["advice"])
 
 
 def describe_merge(facts: dict[str, Any]) -> Iterator[str]:

@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from densetide.core.clock import read_times
 from densetide.core.errors import RowError
-from densetide.core.id_index import contains
+from densetide.core.id_index import ABSENT, rows_of
 from densetide.core.ids import Ids
 from densetide.core.metrics import Space
 from densetide.core.state import State
 from densetide.core.table import to_arrow_array
 from densetide.exact import persistence
-from densetide.exact.changes import Changes
+from densetide.exact.changes import Changes, Counts
 from densetide.exact.engine import ExactEngine
 from densetide.exact.ledger import GONE
 from densetide.exact.planning import RepeatedIdError
 from densetide.exact.settings import Settings
+from densetide.exact.window import confirms, describe_waiting
 from densetide.io import Rows
+from densetide.jobs.blanks import Blanks
 from densetide.jobs.history import record_run
 from densetide.jobs.options import RowOptions, amount, contradiction, remember
 from densetide.jobs.requests import NO_IDS, Request, sort_out
@@ -28,6 +31,7 @@ from densetide.report.views import keep_views
 from densetide.runtime.threads import count_threads
 
 DEFAULT_MIN_SAMPLES = 5
+_NAMED_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class ClusteredTable:
     def __init__(self, state: State | None, rows: RowOptions, model: ModelOptions) -> None:
         """Continue from a state, or start anew. Options that contradict the state are refused."""
         self.chose = False  # whether this run chose eps from the data
+        self.is_new = state is None
+        self.set_aside: list[str] = []  # what to say of the rows that wait outside the window
         self._model = model = replace(model, eps=amount(model.eps), window=amount(model.window))
         if state is None:
             space = Space(rows.first_metric)
@@ -61,11 +67,18 @@ class ClusteredTable:
         else:
             self.engine = persistence.from_state(state, count_threads(-1))
             self._check_options(rows)
-        self.layout, self.dialect = rows.layout(self.notes, self.engine.columns), rows.dialect(self.notes)
+            self._find_constant_columns()
+        columns = self.engine.columns or rows.columns_for(self.engine.settings.space.metric)
+        self.layout, self.dialect = rows.layout(self.notes, columns), rows.dialect(self.notes)
         self.engine.columns = list(self.layout.columns)
         self.notes.update(remember(self.layout, self.dialect))
-        arrays = self.engine.notes.arrays
-        self.blank = Ids.from_arrays(arrays, "blank") if "blank" in arrays else NO_IDS
+        if rows.lat:
+            self.notes["latitude_given"] = True
+        self.blanks = Blanks.from_arrays(self.engine.notes.arrays, self.engine.version.window.end)
+
+    @property
+    def blank(self) -> Ids:
+        return self.blanks.ids
 
     @property
     def notes(self) -> dict[str, Any]:
@@ -85,6 +98,21 @@ class ClusteredTable:
             elif given is not None and settings.differences(replace(settings, **{name: given})):
                 raise contradiction(f"--{name.replace('_', '-')}", given, getattr(settings, name))
 
+    def _find_constant_columns(self) -> None:
+        """A state that does not list the columns that were constant gave them a spread of 1."""
+        space = self.engine.settings.space
+        if space.shift is None or space.constant is not None or not len(self.engine):
+            return
+        with self.engine.reading() as store:
+            held = store.coordinates[: store.count]
+            constant = (
+                (space.spread == 1)
+                & (held == held[0]).all(axis=0)
+                & np.isclose(held[0], space.shift, 1e-9, 0)
+            )
+            space = replace(space, shift=np.where(constant, held[0], space.shift), constant=constant)
+            self.engine.settings = store.settings = replace(self.engine.settings, space=space)
+
     def apply(
         self, rows: Rows, *, snapshot: bool = False, delete: Ids = NO_IDS, allow_purge: bool = False
     ) -> Changes:
@@ -95,7 +123,10 @@ class ClusteredTable:
         if rows.ids is None:
             self.notes["numbered"] = first_number + len(rows)
         before, deleted, sent = len(self.engine), request.deleted.followed_by(delete), request.rows
-        blanked = request.blank.take(np.flatnonzero(self.engine.standing_of(request.blank)[0] != GONE))
+        is_held = self.engine.standing_of(request.blank)[0] != GONE
+        blanked = request.blank.take(
+            np.flatnonzero(is_held | (rows_of(self.engine.waiting.ids, request.blank) != ABSENT))
+        )
         with naming_lines(sent):
             if len(sent) and not self.engine.width:
                 self._settle_settings(sent)
@@ -105,7 +136,8 @@ class ClusteredTable:
             )
         if not allow_purge:
             refuse_purge(changes, before, len(self.engine))
-        self._update_blanks(request, deleted, snapshot)
+        self._update_blanks(rows, request, deleted, snapshot)
+        self._note_waiting_rows(request)
         if any(changes.counts[:4]):
             record_run(
                 self.notes, self.engine.version.counters.batches, self.engine.cluster_sizes(), changes.events
@@ -131,11 +163,26 @@ class ClusteredTable:
         self.engine = ExactEngine(settings, self.engine.threads, self.engine.columns)
         self.engine.notes = notes
 
-    def _update_blanks(self, request: Request, deleted: Ids, snapshot: bool) -> None:
-        kept = NO_IDS if snapshot else self.blank
-        for ids in (request.ids, request.blank, deleted):
-            kept = kept.take(np.flatnonzero(~contains(ids, kept))) if len(kept) else kept
-        self.blank = kept.followed_by(request.blank)
+    def _update_blanks(self, rows: Rows, request: Request, deleted: Ids, snapshot: bool) -> None:
+        kept = (
+            Blanks() if snapshot else self.blanks.without(request.ids).without(request.blank).without(deleted)
+        )
+        end, span = self.engine.version.window.end, self.engine.settings.span
+        times = np.zeros(len(request.blank))
+        if span is not None and len(times):
+            given = None if rows.times is None else read_times(rows.times[request.blank_rows], len(times))[0]
+            times = max(end, 0) - request.rows_after_blanks.astype(float) if given is None else given
+        blanks = kept.followed_by(Blanks(request.blank, times))
+        self.blanks = blanks if span is None else blanks.where(blanks.times > end - span)
+
+    def _note_waiting_rows(self, request: Request) -> None:
+        waiting, clock = self.engine.waiting, self.engine.version.counters.clock
+        if not len(waiting):
+            return
+        sent = rows_of(request.ids, waiting.ids)
+        for at in np.argsort(sent == ABSENT, kind="stable")[:_NAMED_ROWS].tolist():
+            where = f"id {waiting.ids.spell(at)}" if sent[at] == ABSENT else request.rows.where(int(sent[at]))
+            self.set_aside.append(describe_waiting(where, waiting.take(np.array([at])), clock))
 
     def labels(self) -> pa.Table:
         return label_table(*self.engine.standings(), self.blank)
@@ -144,7 +191,7 @@ class ClusteredTable:
         others = {
             name: array for name, array in self.engine.notes.arrays.items() if not name.startswith("blank")
         }
-        self.engine.notes.arrays = others | self.blank.arrays("blank")
+        self.engine.notes.arrays = others | self.blanks.arrays()
         return persistence.to_state(self.engine)
 
 
@@ -176,10 +223,14 @@ def refuse_purge(changes: Changes, before: int, after: int) -> None:
     counts = changes.counts
     if 2 * counts.deleted > before:
         problem = f"this would remove {counts.deleted:,} of the {before:,} rows. Is the input complete?"
-    elif counts.expired and 10 * after < before:
+    elif counts.expired and 10 * after < before and not _is_confirmed_jump(counts, before, after):
         problem = (
             f"the window would keep only {after:,} rows, down from {before:,}. Is a time in the far future?"
         )
     else:
         return
     raise ValueError(f"{problem} Nothing was changed; if this is meant, add --allow-purge")
+
+
+def _is_confirmed_jump(counts: Counts, before: int, after: int) -> bool:
+    return after <= counts.inserted + counts.corrected + counts.unchanged and confirms(after, before)

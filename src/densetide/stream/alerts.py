@@ -2,6 +2,8 @@
 
 import warnings
 
+from densetide.core.clock import spell_time
+from densetide.stream.jumps import Passed
 from densetide.stream.leaders import CHILDREN
 from densetide.stream.memory import Memory
 from densetide.stream.settings import AUTO, Settings
@@ -42,3 +44,16 @@ def warn_once(memory: Memory, settings: Settings) -> None:
     if memory.outcome and "outgrown" not in memory.warned and (message := outgrown(memory, settings)):
         memory.warned += ("outgrown",)
         warnings.warn(message, stacklevel=4)
+
+
+def far_time(time: float, memory: Memory | None) -> str:
+    spelled = spell_time(time, memory.clock if memory else None)
+    return f"the time {spelled} is in the far future of the rows around it"
+
+
+def warn_of_jumps(passed: Passed, memory: Memory | None, numbered: bool = True) -> None:
+    if passed.set_aside:
+        place, time = passed.set_aside[0]
+        row = f"row {place}" if numbered and place >= 0 else "an earlier row"
+        more = f", as are {len(passed.set_aside) - 1:,} more" * (len(passed.set_aside) > 1)
+        warnings.warn(f"{row}: {far_time(time, memory)}, so it is left out{more}", stacklevel=4)

@@ -7,6 +7,7 @@ import numpy as np
 
 from densetide.core.clock import read_times
 from densetide.runtime.interrupts import uninterrupted
+from densetide.stream.alerts import warn_of_jumps
 from densetide.stream.engine import StreamEngine
 from densetide.stream.offline import Centres
 
@@ -32,8 +33,11 @@ class Backlog:
     def flush(self, engine: StreamEngine) -> None:
         if self.times:
             with uninterrupted():  # or rows that were learned would still wait, and count twice
-                engine.learn(self._rows(), self.weights, None if self.times[0] is None else self.times)
+                passed = engine.learn(
+                    self._rows(), self.weights, None if self.times[0] is None else self.times
+                )
                 self.values, self.weights, self.times = array("d"), array("d"), []
+            warn_of_jumps(passed, engine.memory, numbered=False)
         self._lag = self._asked_at = -1
 
     def _rows(self) -> np.ndarray:

@@ -27,7 +27,7 @@ _NARROWINGS, _SURPLUS = 6, 0.1
 
 def choose(settings: Settings, space: Space, first: Arrivals, threads: int) -> Choice:
     if settings.scale is not None and space.shift is None:
-        space = space.scaled_like([first.values], settings.scale)
+        space = space.scaled_like([first.values], settings.scale).made_elastic()
     if settings.metric == "mahalanobis":
         given = settings.covariance
         space = space.whitened_by(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from densetide.core.clock import Clock, check_clock, read_times
+from densetide.core.clock import Clock, check_clock, read_times, refuse_placeholders
 from densetide.core.events import Events
 from densetide.core.state import Notes
 from densetide.core.table import Table
@@ -17,9 +17,10 @@ from densetide.dbscan.clustering import NOISE
 from densetide.runtime.interrupts import uninterrupted
 from densetide.stream import tables, warmup
 from densetide.stream.alerts import warn_once
+from densetide.stream.jumps import NOTHING_WAITS, Passed, screen_times
 from densetide.stream.leaders import fading, from_summary, to_summary
 from densetide.stream.memory import Memory
-from densetide.stream.offline import Outcome, Roster, generate_clusters
+from densetide.stream.offline import NO_CLUSTER_SCORE, Outcome, Roster, generate_clusters
 from densetide.stream.online import NONE_GIVEN, Arrivals
 from densetide.stream.settings import AUTO, Choice, Settings
 
@@ -38,6 +39,7 @@ class Labelled(NamedTuple):
     labels: np.ndarray
     scores: np.ndarray
     steps: list[Step]
+    passed: Passed  # what became of rows whose time jumps
 
 
 class StreamEngine:
@@ -47,6 +49,8 @@ class StreamEngine:
         self.settings, self.threads, self.columns = settings, threads, columns
         self.space = settings.space  # may be given a scale before the first row
         self.memory: Memory | None = None
+        self.waiting = NOTHING_WAITS  # rows whose time jumps, until the next rows confirm it
+        self._first_cluster = 0  # the id for a new memory to begin with
         self.notes = Notes()
         self.lock = threading.RLock()
 
@@ -55,27 +59,28 @@ class StreamEngine:
         """The number of columns, or 0 before the first row."""
         return self.memory.columns if self.memory else 0
 
-    def learn(self, coordinates: np.ndarray, weights: Any = None, times: Any = None) -> None:
+    def learn(self, coordinates: np.ndarray, weights: Any = None, times: Any = None) -> Passed:
         """The online phase alone."""
         with self.lock:
             rows, clock = self.check(coordinates, weights, times)
-            self._all_or_nothing(len(coordinates) <= _BRIEF, self._learn, rows, clock)
-            if self.memory:
-                warn_once(self.memory, self.settings)
+            passed = screen_times(rows, self.waiting, self.memory, self.settings)
+            self._all_or_nothing(len(coordinates) <= _BRIEF, passed, self._learn, passed.rows, clock)
+            return passed
 
     def learn_and_label(
         self, coordinates: np.ndarray, weights: Any = None, times: Any = None, scored: bool = False
     ) -> Labelled:
-        """Learn in steps, labelling each step's rows before they have faded."""
+        """Learn in steps, labelling each step's rows before they have faded. A row that is not learned is noise."""
         with self.lock:
             rows, clock = self.check(coordinates, weights, times)
-            count, cuts = len(coordinates), self._cut_into_steps(rows)
-            result = Labelled(np.empty(count, np.int64), np.empty(count if scored else 0), [])
+            passed = screen_times(rows, self.waiting, self.memory, self.settings)
+            count, cuts = len(passed.rows.values), self._cut_into_steps(passed.rows)
+            result = Labelled(np.empty(count, np.int64), np.empty(count if scored else 0), [], passed)
             brief = count <= _BRIEF and len(cuts) <= 8
-            self._all_or_nothing(brief, self._learn_in_steps, rows, clock, cuts, result)
-            if self.memory:
-                warn_once(self.memory, self.settings)
-            return result
+            self._all_or_nothing(brief, passed, self._learn_in_steps, passed.rows, clock, cuts, result)
+            return (
+                result if passed.places is None else _in_the_callers_order(result, len(coordinates), scored)
+            )
 
     def _learn_in_steps(self, rows: Arrivals, clock: Clock, cuts: list[int], result: Labelled) -> None:
         for start, stop in pairwise(cuts):
@@ -100,6 +105,7 @@ class StreamEngine:
         if len(coordinates):
             self._check_rows(coordinates)
             check_clock(clock, self.memory.clock if self.memory else None, *self.settings.memory)
+            refuse_placeholders(times, clock)
         return Arrivals(
             coordinates, NONE_GIVEN if weights is None else weights, NONE_GIVEN if times is None else times
         ), clock
@@ -120,23 +126,33 @@ class StreamEngine:
             cuts.append(int(clock.searchsorted(clock[cuts[-1]] + length, "right")))
         return cuts
 
-    def _all_or_nothing(self, brief: bool, work: Callable[..., None], *arguments: Any) -> None:
-        before = self.memory
-        if brief and before is not None:
+    def _all_or_nothing(
+        self, brief: bool, passed: Passed, work: Callable[..., None], *arguments: Any
+    ) -> None:
+        before, waited = self.memory, self.waiting
+        if brief and before is not None and not passed.starts_over:
             with uninterrupted():
                 work(*arguments)
+                self.waiting = passed.waiting
         else:
             try:
-                self.memory = before and replace(before, leaders=from_summary(to_summary(before.leaders)))
+                kept = None if passed.starts_over else before
+                self.memory = kept and replace(kept, leaders=from_summary(to_summary(kept.leaders)))
+                self._first_cluster = before.roster.next_id if before else 0
                 work(*arguments)
+                self.waiting = passed.waiting
             except BaseException:
-                self.memory = before
+                self.memory, self.waiting = before, waited
                 raise
+        if self.memory:
+            warn_once(self.memory, self.settings)
 
     def _learn(self, rows: Arrivals, clock: Clock) -> None:
         if not len(rows.values):
             return
-        memory = self.memory or warmup.begin(self.settings, self.space, rows, clock)
+        if (memory := self.memory) is None:
+            memory = warmup.begin(self.settings, self.space, rows, clock)
+            memory.roster = Roster(next_id=self._first_cluster)
         if memory.first_rows is not None:
             rows = warmup.keep(memory, rows)
             if memory.rows == warmup.LAST_MILESTONE:
@@ -191,7 +207,7 @@ class StreamEngine:
         return (
             outcome.centres.score(points, self.threads)
             if outcome
-            else (np.full(len(points), NOISE), np.zeros(len(points)))
+            else (np.full(len(points), NOISE), np.full(len(points), NO_CLUSTER_SCORE))
         )
 
     def _ask(self, coordinates: np.ndarray) -> tuple[np.ndarray, Outcome | None]:
@@ -219,3 +235,16 @@ class StreamEngine:
     def centres(self) -> Table:
         memory, outcome = self.recluster()
         return tables.centres(outcome, memory.choice.space, self.columns)
+
+
+def _in_the_callers_order(result: Labelled, count: int, scored: bool) -> Labelled:
+    """The rows that were learned may lack some of the call's, and have some that waited."""
+    places = result.passed.places
+    assert places is not None
+    own = places >= 0
+    labels, scores = np.full(count, NOISE), np.full(count if scored else 0, NO_CLUSTER_SCORE)
+    labels[places[own]] = result.labels[own]
+    if scored:
+        scores[places[own]] = result.scores[own]
+    steps = [step._replace(stop=max(int(places[step.stop - 1]), 0) + 1) for step in result.steps]
+    return Labelled(labels, scores, steps, result.passed)

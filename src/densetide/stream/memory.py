@@ -1,5 +1,6 @@
 """All that a stream engine has learned."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -10,6 +11,7 @@ from densetide.stream.leaders import Leaders, Rules, fading, living
 from densetide.stream.offline import Outcome, Roster
 from densetide.stream.online import Arrivals
 from densetide.stream.settings import Choice, Settings
+from densetide.stream.stretching import first_beyond_scale, stretch
 
 _NO_CLUSTERS = Roster()
 
@@ -23,6 +25,7 @@ class Memory:
     columns: int
     first_rows: tuple[Arrivals, ...] | None  # until the choice is final
     waiting: int = 0  # how many of the first rows the leaders have yet to take in
+    newest_waiting: float = -math.inf  # the latest time among them
     roster: Roster = _NO_CLUSTERS
     events: Events = field(default_factory=Events)
     clustered_at: int = 0  # how many rows had been learned at the last offline phase
@@ -39,6 +42,12 @@ class Memory:
         return int(self.leaders.head["rows"][0]) + self.waiting
 
     @property
+    def now(self) -> float:
+        """The newest time learned."""
+        head = self.leaders.head
+        return max(float(head["now"][0]) if head["rows"][0] else -math.inf, self.newest_waiting)
+
+    @property
     def min_weight(self) -> float:
         """The threshold in force."""
         if not self.choice.share:
@@ -47,6 +56,13 @@ class Memory:
         return max(self.choice.min_weight, self.choice.share * float(held))
 
     def take_in(self, rows: Arrivals, threads: int) -> None:
+        while (row := first_beyond_scale(self.choice.space, rows.values)) is not None:
+            self._learn(rows.between(0, row), threads)
+            space, self.leaders = stretch(self.choice.space, self.leaders, rows.values[row])
+            self.choice, rows = self.choice._replace(space=space), rows.between(row, None)
+        self._learn(rows, threads)
+
+    def _learn(self, rows: Arrivals, threads: int) -> None:
         if (points := self.choice.space.project(rows.values, threads)) is not rows.values:
             rows = rows._replace(values=points)
         self.leaders, overflowed = online.learn(self.leaders, self.rules, rows)

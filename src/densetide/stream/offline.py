@@ -22,6 +22,7 @@ from densetide.stream.valleys import Landscape, part_at_valleys
 
 # Centres lie farther apart than the rows that they stand for, so they link at a multiple of eps.
 LINK = {"neighborhood": 1.1, "leader": 1.5}
+NO_CLUSTER_SCORE = -1.5  # noise, which is below -1, but no stranger than that
 _NOISE = np.array([NOISE])
 
 
@@ -80,18 +81,19 @@ class Centres:
     def score(self, points: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
         """Each point's label, and minus its distance to the nearest dense centre, in units of the reach.
 
-        While no centre is dense, any will do; with none at all, every score is 0.
+        While no centre is dense every row is noise, and scores by its distance to any centre, below that.
         """
         if not len(self.points):
-            return np.full(len(points), NOISE), np.zeros(len(points))
-        tree, norm = self.tree, self.request.norm
+            return np.full(len(points), NOISE), np.full(len(points), NO_CLUSTER_SCORE)
+        tree, norm, best = self.tree, self.request.norm, 0.0
         if not self.is_dense.any():
+            best = NO_CLUSTER_SCORE
             mark_rows(tree := pack(self.points, threads), ~self.is_dense)
         nearest = nearest_cores(tree, Reach(self._reach.ball, 0.0), points, threads)
         labels = self.labels[nearest]
         if len(far := np.flatnonzero(nearest == NONE)):
             nearest[far] = nearest_cores(tree, Reach(Ball(norm, np.inf), 0.0), points[far], threads)
-        return labels, 0.0 - self.lengths(points - self.points.take(nearest, axis=0))
+        return labels, best - self.lengths(points - self.points.take(nearest, axis=0))
 
     def lengths(self, offsets: np.ndarray) -> np.ndarray:
         """In units of the reach."""

@@ -1,6 +1,7 @@
 """A stream engine as a state, and back."""
 
 import math
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -30,7 +31,10 @@ def to_state(engine: StreamEngine) -> State:
         ENGINE, {"settings": engine.settings.facts(), "columns": engine.columns, "memory": None}, given
     )
     with engine.lock:
-        if memory := engine.memory:
+        if engine.memory:
+            memory = engine.recluster()[0]  # or each reader of this state would name the clusters anew
+            if len(engine.waiting.values):
+                state.arrays |= {f"waiting_{name}": array for name, array in engine.waiting._asdict().items()}
             summary, choice, roster = to_summary(memory.leaders), memory.choice, memory.roster
             state.facts["memory"] = {name: getattr(memory, name) for name in _PLAIN} | {
                 "counters": summary.counters,
@@ -66,6 +70,12 @@ def from_state(state: State, threads: int = 1) -> StreamEngine:
         if state.facts["memory"] is not None:
             engine.memory = _read_memory(state, engine.settings)
             require(len(engine.columns or ()) in (0, engine.width), "the columns")
+            if "waiting_values" in state.arrays:
+                values = state.array("waiting_values", np.float64, None, engine.width)
+                others = (
+                    state.array(f"waiting_{name}", np.float64, len(values)) for name in Arrivals._fields[1:]
+                )
+                engine.waiting = Arrivals(values, *others)
         return engine
 
 
@@ -90,6 +100,10 @@ def _read_memory(state: State, settings: Settings) -> Memory:
         np.isin(summary.minis["cluster"], np.append(ids, NOISE)).all() and (np.diff(ids) > 0).all(),
         "the clusters",
     )
+    if (space := choice.space).spread is not None and space.elastic is None:
+        # A state that does not list the columns that were constant gave them a spread of 1.
+        elastic = (space.spread == 1) & (np.abs(summary.means[:, 0]) < 1e-9).all(axis=0)
+        choice = choice._replace(space=replace(space, elastic=elastic))
     if "first_values" in state.arrays:
         values = state.array("first_values", np.float64, None, facts["columns"])
         times = state.array("first_times", np.float64, 0 if facts["clock"] == "rows" else len(values))
@@ -102,6 +116,7 @@ def _read_memory(state: State, settings: Settings) -> Memory:
         from_summary(summary),
         first_rows=first_rows,
         waiting=waiting,
+        newest_waiting=float(first_rows[0].times.max(initial=-math.inf)) if first_rows else -math.inf,
         warned=tuple(facts["warned"]),
         roster=Roster(ids, weights, born, facts["next_cluster"]),
         events=Events.from_arrays(state.arrays),

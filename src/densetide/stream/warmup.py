@@ -46,6 +46,8 @@ def keep(memory: Memory, rows: Arrivals) -> Arrivals:
     kept = Arrivals(values.copy(), weights.copy() if len(weights) else np.ones(len(values)), times.copy())
     memory.first_rows += (kept,)
     memory.waiting, memory.outcome = memory.waiting + len(values), None
+    if len(times):
+        memory.newest_waiting = max(memory.newest_waiting, float(times.max()))
     return rows.between(len(values), None)
 
 
