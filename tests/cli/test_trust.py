@@ -185,3 +185,30 @@ def test_a_report_that_is_not_a_page_is_told_so():
 def test_an_empty_model_has_no_row():
     assert IncrementalDBSCAN().assignments(["a", "b"]).labels.tolist() == [-2, -2]
     assert len(IncrementalDBSCAN().assignments()) == 0
+
+
+HOURLY = [f"r{hour},{hour % 2 / 10},{np.datetime64('2024-01-01T00') + hour}:00" for hour in range(96)]
+TIMED = ["--id", "id", "--columns", "x", "--time", "t", "--eps", 1, "--min-weight", 3, "--half-life", "6h"]
+
+
+@pytest.mark.parametrize("at", [0, 40, 96])
+def test_a_stream_sets_a_mistyped_year_aside_by_its_line(at):
+    Path("clean.csv").write_text("\n".join(["id,x,t", *HOURLY, ""]))
+    Path("in.csv").write_text(
+        "\n".join(["id,x,t", *HOURLY[:at], "typo,500,2042-01-01T00:00", *HOURLY[at:], ""])
+    )
+    result = densetide("stream", "in.csv", *TIMED)
+    assert f"in.csv, line {at + 2}: the time 2042-01-01 is in the far future" in result.err
+    assert result.out.splitlines()[:97] == densetide("stream", "clean.csv", *TIMED).out.splitlines()
+
+
+def test_a_stream_says_when_its_times_are_out_of_order():
+    Path("in.csv").write_text("\n".join(["id,x,t", *HOURLY[::-1], ""]))
+    said = densetide("stream", "in.csv", *TIMED).err
+    assert ("out of order" in said, "--eps" in said) == (True, False)
+
+
+def test_a_stream_with_no_cluster_scores_its_noise_as_noise():
+    Path("in.csv").write_text("x\n0\n50\n900\n")
+    lines = densetide("stream", "in.csv", "--columns", "x", "--eps", 1, "--min-weight", 3).out.split()[1:]
+    assert [float(line.split(",")[2]) < -1 for line in lines] == [True] * 3

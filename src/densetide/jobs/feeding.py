@@ -38,6 +38,7 @@ class Numbered:
 class Screened(NamedTuple):
     good: Numbered
     problems: dict[int, str]  # by the row's number, in order
+    read: Numbered  # the rows that could be read, which know their lines
 
     @property
     def trailing(self) -> list[str]:
@@ -62,8 +63,8 @@ def screen(block: Block, engine: StreamEngine, seen: int) -> Screened:
         problems |= {
             int(found.numbers[row]): f"{block.rows.where(row)}: {why}" for row, why in faults.items()
         }
-        found = found.take(np.delete(np.arange(len(block.rows)), list(faults)))
-    return Screened(found, dict(sorted(problems.items())))
+    good = found.take(np.delete(np.arange(len(block.rows)), list(faults))) if faults else found
+    return Screened(good, dict(sorted(problems.items())), found)
 
 
 class Regrouper:

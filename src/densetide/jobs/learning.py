@@ -9,6 +9,7 @@ from densetide.core.events import Events
 from densetide.jobs.feeding import Numbered, Regrouper, event_table, label_table
 from densetide.jobs.history import record_run
 from densetide.jobs.stream_outputs import StreamOutputs
+from densetide.jobs.timekeeping import Timekeeper
 from densetide.runtime.threads import OneBehind, announce
 from densetide.stream.engine import Labelled, StreamEngine
 
@@ -20,6 +21,7 @@ class Learner:
     is_live: bool  # each row is answered as it comes
     #: Rows numbered below this are being learned again after a rewind, and were counted and written before.
     first_new: int
+    timekeeper: Timekeeper
     tally: Counter[str] = field(default_factory=Counter)
     regrouper: Regrouper = field(default_factory=Regrouper)
     unrecorded: Events = field(default_factory=Events)
@@ -43,12 +45,20 @@ class Learner:
     def _learn(self, piece: Numbered) -> None:
         complete = piece.complete
         learned, labels = piece if complete.all() else piece.take(complete), self.outputs.sinks.get("labels")
-        rows = learned.rows
+        rows, now = learned.rows, self.engine.memory.now if self.engine.memory else -np.inf
         result = self.engine.learn_and_label(
             rows.coordinates, rows.weights, rows.times, scored=labels is not None
         )
         self.behind.finish()
         self._write_events(result, learned.numbers)
+        if rows.times is not None:
+            self.timekeeper.count_late(result.passed, -np.inf if result.passed.starts_over else now)
+            aside = self.timekeeper.report_set_aside(result.passed, learned.numbers, self.first_new)
+            if len(aside):
+                piece = piece.take(~np.isin(piece.numbers, learned.numbers[aside]))
+                learned = piece.take(piece.complete)
+                scores = np.delete(result.scores, aside) if len(result.scores) else result.scores
+                result = result._replace(labels=np.delete(result.labels, aside), scores=scores)
         if labels is not None:
             written = piece.numbers.searchsorted(self._first_unwritten("labels"))
             self.behind.do(lambda: labels.write(label_table(piece, result).slice(written)), wait=self.is_live)

@@ -22,6 +22,7 @@ from densetide.jobs.rewind import Rewind, snapshot
 from densetide.jobs.sources import Source, open_files, open_topic
 from densetide.jobs.stream_outputs import StreamOutputs
 from densetide.jobs.stream_setup import StreamOptions, open_engine, scale_from_file, stream_facts
+from densetide.jobs.timekeeping import Timekeeper
 from densetide.runtime.interrupts import catching
 from densetide.stream import persistence
 
@@ -87,10 +88,11 @@ class _Follower:
             undone.end if undone else self.notes.get("numbered", 0),
             undone.marks if undone else [],
         )
-        self.learner = Learner(
-            self.engine, self.outputs, not self.source.is_file, undone.first if undone else 0
-        )
         self.bad = BadRows(complain, job.max_bad_rows)
+        self.timekeeper = Timekeeper(self.engine, self.bad.report)
+        self.learner = Learner(
+            self.engine, self.outputs, not self.source.is_file, undone.first if undone else 0, self.timekeeper
+        )
         self.seen = self.notes.get("numbered", 0)  # rows, good and bad, in all runs
         self.can_rewind = bool(job.state) and self.source.is_file
         #: The state as last saved, to go back to. Some runs could not be repeated from it, or not for ever.
@@ -136,6 +138,7 @@ class _Follower:
         counts = {name: tally[name] for name in ("learned", "unclustered", "noise", *Events().counts())}
         facts = stream_facts(self.engine) | counts | {"bad": self.bad.count}
         facts["eps_chosen"] &= not was_chosen
+        facts["advice"] = self.timekeeper.advice() or facts["advice"]
         return facts | {"stopped_by": signal.Signals(signals[0]).name if signals else None}
 
     def _follow(self, signals: list[int]) -> str | None:
@@ -204,6 +207,7 @@ class _Follower:
             self._save()
         self._commit(0 if passes_bad_rows else len(trailing))
         self.is_unsaved, self.is_past_bad_rows = True, passes_bad_rows
+        self.timekeeper.remember(screened.read)
         self.learner.add(good)
 
     def _rewind_to_before(self, block: Block, count: int) -> Rewind | None:

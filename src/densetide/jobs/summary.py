@@ -109,7 +109,7 @@ def describe_summary(facts: dict[str, Any]) -> str:
 
 
 def describe_stream(facts: dict[str, Any]) -> Iterator[str]:
-    if facts.get("new_model"):
+    if facts["new_model"]:
         yield _NEW_MODEL
     if facts["eps_chosen"]:
         yield (

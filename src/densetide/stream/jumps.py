@@ -17,7 +17,7 @@ from densetide.stream.settings import Settings
 
 NOTHING_WAITS = Arrivals(np.empty((0, 0)))
 _HALF_LIVES = 3  # in a jump; with a window, a jump is longer than the window
-_MOST_WITNESSES = 8
+MOST_WITNESSES = 8
 _LEARNED, _SET_ASIDE, _WAITS = range(3)
 
 
@@ -89,7 +89,7 @@ def _judge(
 @helper
 def _verdict_on_jump(times: np.ndarray, weights: np.ndarray, row: int, count: int, jump: float) -> int:
     """A young stream needs fewer witnesses. A row of no weight is there only to move the clock."""
-    witnesses = min(max(math.ceil(math.sqrt(count)), 2), _MOST_WITNESSES)
+    witnesses = min(max(math.ceil(math.sqrt(count)), 2), MOST_WITNESSES)
     for later in range(row, row + witnesses):
         if later == len(times):
             return _WAITS
