@@ -74,3 +74,18 @@ def test_ordinary_names_are_not_taken_for_urls(here):
 )
 def test_only_the_pieces_of_the_password_are_hidden(url, message, shown):
     assert without_passwords(message, [url]) == shown
+
+
+@pytest.mark.parametrize(
+    "url", ["postgresql://etl:Sek&Ret@127.0.0.1:1/db", "sqlite:///x.db?password=Sek&Ret"]
+)
+def test_python_takes_no_database_url_for_a_path(url, tmp_path, monkeypatch):
+    from densetide import IncrementalDBSCAN, load
+    from densetide.distributed import PartitionedDBSCAN
+
+    monkeypatch.chdir(tmp_path)
+    for call in (load, IncrementalDBSCAN().fit([[0]]).save, lambda url: PartitionedDBSCAN(url).info()):
+        with pytest.raises(ValueError, match="a database was given") as caught:
+            call(url)
+        assert "Ret" not in str(caught.value)
+    assert not list(tmp_path.iterdir())

@@ -124,6 +124,16 @@ def test_a_snapshot_follows_a_delta_table(table, tmp_path):
     assert densetide(*command, "--snapshot").facts["deleted"] == 10
 
 
+def test_a_stream_follows_appends_to_a_delta_table_and_refuses_rewrites(table, tmp_path):
+    command = "stream", table, "--columns", "x", "--eps", 1, "--state", tmp_path / "s", "--json"
+    assert densetide(*command).facts["learned"] == 70
+    write_deltalake(table, pa.table({"id": [200], "x": [200], "day": ["c"]}), mode="append")
+    assert densetide(*command).facts["learned"] == 1
+    DeltaTable(table).update({"x": "x + 1000"})
+    done = densetide(*command)
+    assert done.code and "the Delta table has rewritten" in done.err
+
+
 def test_appends_to_a_delta_table_keep_their_order(tmp_path):
     for key in range(6):
         write_deltalake(tmp_path, pa.table({"id": [key], "x": [key]}), mode="append")

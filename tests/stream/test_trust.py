@@ -91,3 +91,8 @@ def test_a_column_that_was_constant_takes_its_scale_from_later_rows(scale, step)
     assert summary(whole.learn(rows)) == summary(cut)
     labels = whole.predict(rows[-500:])
     assert len(set(zip(labels, side[-500:], level[-500:], strict=True))) == len(set(labels) - {-1}) == 4
+
+
+def test_mahalanobis_refuses_more_columns_than_it_can_keep_a_covariance_for():
+    with pytest.raises(ValueError, match="at most 4,096 columns"):
+        LeaDenStream(metric="mahalanobis").fit(np.ones((2, 65_536)))

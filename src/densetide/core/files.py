@@ -16,6 +16,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from densetide.core.passwords import refuse_as_path
+
 if sys.platform != "win32":
     import fcntl
 
@@ -50,6 +52,7 @@ def make_folder(path: str | os.PathLike[str]) -> None:
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of ``path`` once the block ends without an error."""
+    refuse_as_path(path)
     if Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be swapped
         with Path(path).open("wb") as file:
             yield file
@@ -77,6 +80,7 @@ def locked(path: str | os.PathLike[str]) -> Iterator[None]:
     """Hold ``path`` against other processes. The system frees the lock if this process dies."""
     from filelock import FileLock, Timeout
 
+    refuse_as_path(path)
     target = Path(path).resolve()
     make_folder(target.parent)
     lock = FileLock(target.with_name(f".{target.name}.lock"))

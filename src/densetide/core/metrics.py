@@ -19,6 +19,7 @@ from densetide.runtime.vectors import MAXIMUM, SQUARES, SUM
 METRICS = ("euclidean", "manhattan", "chebyshev", "cosine", "haversine")
 LARGEST = 1e150  # sums of squares stay finite below this
 MAX_COLUMNS = 65_536
+_WIDEST_COVARIANCE = 4096
 _ROWS_PER_CHECK = 4096
 _ROUNDING = 2.0**-50  # of a value: a column that varies by no more is constant
 _ROUNDING_ROOM = 2.0**-30  # a constant column's spread, beside which its rounding is nothing
@@ -146,6 +147,11 @@ class Space:
             raise ValueError(f"rows must have 1 to {MAX_COLUMNS:,} columns, not {width:,}")
         if self.metric == "haversine" and width != 2:
             raise ValueError(f"the haversine metric takes two columns, latitude and longitude, not {width}")
+        if self.metric == "mahalanobis" and width > _WIDEST_COVARIANCE:
+            raise ValueError(
+                f"the mahalanobis metric takes at most {_WIDEST_COVARIANCE:,} columns, not {width:,}, as it keeps "
+                'a covariance for each pair; use euclidean with scale="standard"'
+            )
         bounds = (90.0, 360.0) if self.metric == "haversine" else (LARGEST, LARGEST)
         row, axis = divmod(_first_beyond(coordinates.ravel(), *bounds), width)
         if row >= 0:

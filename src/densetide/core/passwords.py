@@ -17,6 +17,7 @@ _AS_PARAMETER = re.compile(
     r"(?=[&\s](?:host|hostaddr|port|dbname|user|options|application_name|connect_timeout|sslmode)=|\Z)",
     re.DOTALL | re.IGNORECASE,
 )
+_SIGNED = re.compile(r"([?&][\w-]*(?:sig|token|secret|key|credential)[\w-]*=)[^&\s]+", re.IGNORECASE)
 _SEPARATORS = re.compile(r"""[@/?#:;&=,\[\]'"\\\s]""")
 
 
@@ -32,7 +33,7 @@ def without_passwords(message: str, given: Iterable[str]) -> str:
     pieces = {piece for password in passwords for piece in (password, *_SEPARATORS.split(password))}
     for piece in sorted(filter(None, pieces), key=len, reverse=True):
         message = re.sub(rf"(?<![^\W_]){re.escape(piece)}(?![^\W_])", "***", message)
-    return message
+    return _SIGNED.sub(r"\1***", message)
 
 
 def refuse_database_url(location: str | os.PathLike[str]) -> None:

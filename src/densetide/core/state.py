@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from densetide.core.files import replacing
+from densetide.core.passwords import refuse_as_path
 
 VERSION = 1
 
@@ -63,6 +64,7 @@ def save_state(state: State, path: str | os.PathLike[str]) -> None:
 
 
 def load_state(path: str | os.PathLike[str]) -> State:
+    refuse_as_path(path)
     with Path(path).open("rb") as file:
         return read_state(file, str(path))
 

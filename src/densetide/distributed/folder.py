@@ -18,9 +18,10 @@ import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
 from densetide.core.files import locked, make_folder, sync_folder
+from densetide.core.passwords import without_passwords
 from densetide.core.state import State, read_state, write_state
 from densetide.distributed.records import Records, join
-from densetide.distributed.urls import open_url, reaching, without_secrets
+from densetide.distributed.urls import open_url, reaching
 
 _MANIFEST = re.compile(r"manifest-(\d{10})\.densetide")
 _DATA = re.compile(r"(\d{10})-[0-9a-f]{12}-[a-z]+-[0-9a-f]{12}\.densetide")
@@ -38,7 +39,7 @@ class Folder:
     def __init__(self, url: str | os.PathLike[str]) -> None:
         url = os.fspath(url)
         self.fs, self.root = open_url(url)
-        self.url = without_secrets(url, [url])  # for messages
+        self.url = without_passwords(url, [url])  # for messages
         self.is_local = isinstance(self.fs, LocalFileSystem)
 
     def path(self, name: str) -> str:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from fsspec import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from densetide.core.ids import Ids, read_ids
@@ -14,6 +13,7 @@ from densetide.core.metrics import Space
 from densetide.core.weights import read_weights
 from densetide.distributed.folder import Bundle, Run
 from densetide.distributed.records import Records, group
+from densetide.distributed.urls import open_url
 from densetide.exact.batch import Batch
 from densetide.io import Dialect, Layout, rows_from_arrow
 from densetide.io.folders import data_files
@@ -47,7 +47,7 @@ class Piece(NamedTuple):
 
 def list_files(url: str) -> list[File]:
     """A file, or the data files of a folder or a pattern, in order."""
-    fs, root = url_to_fs(url)
+    fs, root = open_url(url)
     if fs.isfile(root):
         return [File(fs, root, url)]
     if url == "-":
@@ -74,6 +74,7 @@ def list_pieces(file: File, layout: Layout, op_is_optional: bool) -> list[Piece]
     """A remembered op column is obeyed where a file has it."""
     from pyarrow import parquet
 
+    file.fs.invalidate_cache()  # a worker outlives the run, and the file may have been replaced since
     try:
         with file.fs.open(file.path, "rb") as stream:
             footer = parquet.read_metadata(stream)
@@ -99,6 +100,7 @@ def list_pieces(file: File, layout: Layout, op_is_optional: bool) -> list[Piece]
 def _tables(piece: Piece) -> Iterator[pa.Table]:
     """In batches, since one row group can be larger than a worker."""
     file = piece.file
+    file.fs.invalidate_cache()
     try:
         with file.fs.open(file.path, "rb") as stream:
             reader = open_parquet(stream, buffer_size=1 << 22, pre_buffer=False)

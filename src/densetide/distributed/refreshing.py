@@ -53,12 +53,11 @@ def refresh(folder: Folder, scheduler: Any, change: Change, options: Options) ->
     """Returns the facts of the run. The commit comes last: if an output fails, a rerun yields it again."""
     check_outputs(folder, [options.labels, options.changes])
     _open(folder, options)  # refuse wrong options before anything is made
-    with folder.exclusive():
+    with connected(scheduler) as workers, folder.exclusive():
         old, table = _open(folder, options)
         run = Run.building(folder, old.generation + 1)
         try:
-            with connected(scheduler) as workers:
-                return _refresh(workers, run, old, table, change, options)
+            return _refresh(workers, run, old, table, change, options)
         finally:
             with suppress(OSError, ValueError):  # what is left now goes after the next commit
                 latest = read_manifest(folder)

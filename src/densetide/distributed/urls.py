@@ -1,7 +1,6 @@
 """Locations that fsspec opens, and errors about them that hold no password or key."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
@@ -9,17 +8,12 @@ from typing import Any
 
 from fsspec import url_to_fs
 
-from densetide.core.passwords import passwords_in, without_passwords
-
-_SIGNED = re.compile(r"([?&][\w-]*(?:sig|token|secret|key|credential)[\w-]*=)[^&\s]+", re.IGNORECASE)
-
-
-def without_secrets(message: str, urls: Iterable[str]) -> str:
-    return _SIGNED.sub(r"\1***", without_passwords(message, urls))
+from densetide.core.passwords import passwords_in, refuse_database_url, without_passwords
 
 
 def open_url(url: str) -> tuple[Any, str]:
     """The file system, and the path in it."""
+    refuse_database_url(url)
     with reaching(url):
         fs, path = url_to_fs(url)
     # S3 and its like take no login from the URL, and would send this one as a bucket's name.
@@ -42,7 +36,7 @@ def reaching(url: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.filename:
             raise
-        raise OSError(without_secrets(f"{url}: {error}", [url])) from None
+        raise OSError(without_passwords(f"{url}: {error}", [url])) from None
 
 
 @contextmanager
@@ -50,7 +44,7 @@ def hiding_secrets(urls: list[str]) -> Iterator[None]:
     try:
         yield
     except (ValueError, OSError) as error:
-        if (message := without_secrets(str(error), urls)) == str(error):
+        if (message := without_passwords(str(error), urls)) == str(error):
             raise
         raise (ValueError if isinstance(error, ValueError) else OSError)(message) from None
 

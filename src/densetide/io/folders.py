@@ -46,6 +46,17 @@ def data_files(location: str, remote: Any = None) -> list[str]:
     return [file for file in dict.fromkeys(found) if file in kept]
 
 
+def refuse_rewritten(folder: Path, current: list[Path], read: list[str]) -> None:
+    """A Delta table moves rows to new files, in any order and mixed with others, where a stream cannot know them."""
+    for path in sorted(set(read) - {str(file.resolve()) for file in current}):
+        file = Path(path)
+        if file.is_relative_to(folder.resolve()) and any((up / "_delta_log").is_dir() for up in file.parents):
+            raise ValueError(
+                f"{folder}: the Delta table has rewritten or removed {file.name}, which this state has read. "
+                "A stream can follow only appends: use a new --state and new outputs, or refresh --snapshot"
+            )
+
+
 class _Listing:
     def __init__(self, remote: Any) -> None:
         self._remote = remote

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from densetide.io.folders import refuse_rewritten
 from densetide.io.follow import first_number, follow_rows, without_first
 from densetide.io.formats import is_table, table_checksum, table_files
 from densetide.io.prefixes import Position, begins_with, count_rows, keeps_an_end, rows_read_of_tables
@@ -145,6 +146,7 @@ class KnownFiles:
         if path.is_dir():
             self.dialect = replace(self.dialect, format="parquet")
         files = table_files(path)
+        refuse_rewritten(path, files, [each.path for each in self.known])
         unchanged = self._unchanged_tables(files)
         claimed = set(unchanged.values())
         others = [each for each in self.known if each not in claimed]

@@ -1,12 +1,12 @@
 """Chunks from CSV or JSON Lines, in a file or on a pipe."""
 
 import codecs
-import os
 import re
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 from densetide.io.arrays import from_bytes
@@ -15,9 +15,10 @@ from densetide.io.delimited import CsvParser, NoHeaderError, find_header
 from densetide.io.jsonl import JsonParser
 from densetide.io.lines import TOO_LONG, Lines, Run
 from densetide.io.rows import Layout
-from densetide.io.source import Source
+from densetide.io.source import PIECE_BYTES, Source
+from densetide.runtime.threads import count_threads
 
-_WORKERS = min(4, os.cpu_count() or 1)
+_MOST_WORKERS = 4
 _LONGEST_HALF_HEADER = 1 << 16
 
 _EXPORT = "; save its rows as CSV or Parquet"
@@ -119,13 +120,16 @@ def parse_runs(lines: Lines, parser: CsvParser | JsonParser, layout: Layout, ahe
 
 def _map_ahead(parse: Callable[[Run], Chunk], runs: Iterator[Run]) -> Iterator[Chunk]:
     """Parse a few runs at once, in order. Each is small, so Ctrl-C never waits long."""
-    pool = ThreadPoolExecutor(_WORKERS)
+    if (first := next(runs, None)) is None:
+        return
+    workers = min(_MOST_WORKERS, count_threads(-1)) if len(first.data) >= PIECE_BYTES // 2 else 1
+    pool, runs = ThreadPoolExecutor(workers), chain([first], runs)
     parsing: deque[Future[Chunk]] = deque()
     try:
         try:
             for run in runs:
                 parsing.append(pool.submit(parse, run))
-                if len(parsing) > _WORKERS:
+                if len(parsing) > workers:
                     yield parsing.popleft().result()
         except ValueError:  # the rows before damaged bytes still count
             yield from (future.result() for future in parsing)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from densetide.core.files import make_folder
 from densetide.core.table import Table
 from densetide.datasets import earthquake_nights
 from densetide.io import write_table
@@ -29,7 +30,7 @@ def demo(out: Path) -> Iterator[str]:
     )
     if out.exists() and any(out.iterdir()) and not (out / _MARK).exists():
         raise ValueError(f"{out} holds other files; give --out a new folder")
-    out.mkdir(parents=True, exist_ok=True)
+    make_folder(out)
     (out / _MARK).touch()
     for name in ("quakes.state", "stream.state"):
         (out / name).unlink(missing_ok=True)

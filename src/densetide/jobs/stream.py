@@ -151,12 +151,14 @@ class _Follower:
                 ends_unended = self.source.is_file and bool(block.position.get("unended"))
                 self._take(block)
                 self._saving_on_failure(lambda: self.bad.check(is_live=not self.source.is_file))
-                last_row = time.monotonic()
-            elif not self.bad.streak:
-                self._commit()
+                last_row, is_idle = time.monotonic(), False
+            else:
+                is_idle = idle_exit is not None and time.monotonic() - last_row > idle_exit
+                if not self.bad.streak:
+                    self._commit()
             if signals:
                 break
-            if idle_exit is not None and time.monotonic() - last_row > idle_exit:
+            if is_idle:
                 stalled = block.stalled
                 break
             if self.is_unsaved and time.monotonic() - saved >= self.job.checkpoint:

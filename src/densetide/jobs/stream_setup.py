@@ -11,7 +11,7 @@ from densetide.core.units import span_length
 from densetide.jobs.advice import stream_advice
 from densetide.jobs.options import RowOptions, amount, contradiction
 from densetide.jobs.sources import Source
-from densetide.runtime.threads import announce, count_threads
+from densetide.runtime.threads import ALL_CORES, announce
 from densetide.stream import persistence
 from densetide.stream.engine import StreamEngine
 from densetide.stream.settings import AUTO, Settings
@@ -46,10 +46,10 @@ def open_engine(state: State | None, rows: RowOptions, model: StreamOptions) -> 
                 "with --time, say how fast to forget in its units: --half-life or --window, such as 30d"
             )
         given["metric"] = rows.first_metric
-        engine = StreamEngine(Settings(**given), count_threads(-1))
+        engine = StreamEngine(Settings(**given), ALL_CORES)
         engine.notes.facts["latitude_given"] = bool(rows.lat)
         return engine
-    engine = persistence.from_state(state, count_threads(-1))
+    engine = persistence.from_state(state, ALL_CORES)
     stored = engine.settings if engine.settings.window is None else replace(engine.settings, half_life=None)
     for name, value in given.items():
         if _meaning(name, value, engine.space) != _meaning(name, getattr(stored, name), engine.space):

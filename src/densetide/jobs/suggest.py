@@ -12,7 +12,7 @@ from densetide.io import read_rows
 from densetide.jobs.advice import IDLE_TIME, place_advice, scale_advice, shape_advice
 from densetide.jobs.options import RowOptions
 from densetide.report.words import counted
-from densetide.runtime.threads import count_threads
+from densetide.runtime.threads import ALL_CORES
 from densetide.tuning import suggest
 
 
@@ -30,7 +30,7 @@ def suggest_for_files(inputs: list[str], options: RowOptions, min_samples: int |
         raise ValueError(f"{rows.where(error.row)}: {error.problem}") from None
     if options.scale:
         space = space.scaled_like([rows.coordinates], options.scale)
-    found = suggest(space, rows.coordinates, weights, min_samples, count_threads(-1))
+    found = suggest(space, rows.coordinates, weights, min_samples, ALL_CORES)
     best = next(iter(found.alternatives))
     return {
         "eps": found.eps,

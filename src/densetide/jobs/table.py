@@ -28,7 +28,7 @@ from densetide.jobs.history import record_run
 from densetide.jobs.options import RowOptions, amount, contradiction, remember
 from densetide.jobs.requests import NO_IDS, Request, sort_out
 from densetide.report.views import keep_views
-from densetide.runtime.threads import count_threads
+from densetide.runtime.threads import ALL_CORES
 
 DEFAULT_MIN_SAMPLES = 5
 _NAMED_ROWS = 5
@@ -62,10 +62,10 @@ class ClusteredTable:
                 space,
                 model.window,
             )
-            self.engine = ExactEngine(settings, count_threads(-1))
+            self.engine = ExactEngine(settings, ALL_CORES)
             self.notes.update(scale=rows.scale, undecided=model.eps is None)
         else:
-            self.engine = persistence.from_state(state, count_threads(-1))
+            self.engine = persistence.from_state(state, ALL_CORES)
             self._check_options(rows)
             self._find_constant_columns()
         columns = self.engine.columns or rows.columns_for(self.engine.settings.space.metric)

@@ -3,12 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from densetide.core.clock import read_times
-from densetide.core.ids import read_ids
-from densetide.exact.ledger import GONE
-from densetide.io import Rows
 from densetide.jobs.options import RowOptions
 from densetide.jobs.summary import refresh_facts
 from densetide.jobs.table import ClusteredTable, ModelOptions
@@ -95,7 +89,7 @@ def refresh(
         were_blank = clustered.blank
         found = source.read()
         announce("clustering")
-        changes = clustered.apply(_without_expired(clustered, found), snapshot=True, allow_purge=allow_purge)
+        changes = clustered.apply(found, snapshot=True, allow_purge=allow_purge)
         facts = refresh_facts(clustered, changes, dry_run) | {"read": len(found)}
         if not dry_run:
             announce("writing")
@@ -109,14 +103,3 @@ def _drop_marks(table: ClusteredTable) -> None:
     notes = table.engine.notes
     notes.facts.pop("updated_at", None)
     notes.arrays = {name: array for name, array in notes.arrays.items() if not name.startswith("seen")}
-
-
-def _without_expired(table: ClusteredTable, rows: Rows) -> Rows:
-    """Rows that left the window stay in the source, and must not count as expiring at every run."""
-    engine, times = table.engine, read_times(rows.times, len(rows))[0]
-    if engine.settings.span is None or times is None:
-        return rows
-    old = times <= engine.version.counters.latest - engine.settings.span
-    old &= ~np.isnan(rows.coordinates).any(axis=1)
-    old[old] = engine.standing_of(read_ids(rows.ids).take(np.flatnonzero(old)))[0] == GONE
-    return rows.take(~old) if old.any() else rows
