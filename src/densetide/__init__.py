@@ -4,6 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from densetide.commands import export as export
+    from densetide.commands import history as history
+    from densetide.commands import info as info
+    from densetide.commands import merge as merge
+    from densetide.commands import refresh as refresh
+    from densetide.commands import retune as retune
+    from densetide.commands import undo as undo
     from densetide.core.events import Event as Event
     from densetide.estimators.exact import IncrementalDBSCAN as IncrementalDBSCAN
     from densetide.estimators.loading import load as load
@@ -13,6 +20,13 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that the command line never pays a second for scikit-learn.
 _HOMES = {
+    "export": "commands",
+    "history": "commands",
+    "info": "commands",
+    "merge": "commands",
+    "refresh": "commands",
+    "retune": "commands",
+    "undo": "commands",
     "Changes": "exact.changes",
     "Event": "core.events",
     "IncrementalDBSCAN": "estimators.exact",

@@ -60,7 +60,7 @@ def test_a_pickle_is_refused_without_being_run(tmp_path):
 
 @pytest.mark.parametrize(
     ("version", "array", "message"),
-    [(2, {}, "format 2, newer"), (1, {"shape": [10**15]}, "damaged"), (1, {"dtype": "|O"}, "damaged")],
+    [(3, {}, "format 3, newer"), (1, {"shape": [10**15]}, "damaged"), (1, {"dtype": "|O"}, "damaged")],
 )
 def test_a_file_with_a_right_checksum_is_still_checked(version, array, message, tmp_path):
     arrays = [{"name": "coordinates", "dtype": "<f8", "shape": [0]} | array]

@@ -16,8 +16,10 @@ from densetide.cli.demo import demo
 from densetide.cli.info import info
 from densetide.cli.merge import merge
 from densetide.cli.output import note
+from densetide.cli.past import export, history
 from densetide.cli.refresh import refresh
 from densetide.cli.report import report
+from densetide.cli.runs import retune, undo
 from densetide.cli.stream import stream
 from densetide.cli.suggest import suggest
 from densetide.cli.warehouse import warehouse
@@ -59,7 +61,20 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (demo, refresh, warehouse, stream, merge, suggest, report, info):
+for command in (
+    demo,
+    refresh,
+    warehouse,
+    stream,
+    history,
+    export,
+    undo,
+    retune,
+    merge,
+    suggest,
+    report,
+    info,
+):
     app.command()(command)
 
 
@@ -76,13 +91,13 @@ def _options(
     context: typer.Context,
     version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
 ) -> None:
-    if context.invoked_subcommand != "warehouse":
-        _refuse_misplaced_urls(context.invoked_subcommand, sys.argv[1:])
+    if context.invoked_subcommand in ("demo", "refresh", "stream", "merge", "suggest"):
+        _refuse_misplaced_urls(sys.argv[1:])
 
 
-def _refuse_misplaced_urls(command: str | None, arguments: list[str]) -> None:
+def _refuse_misplaced_urls(arguments: list[str]) -> None:
     """Before a command can take one for a path. Only on Dask may a URL, such as SFTP's, hold a password."""
-    on_dask = command == "info" or any(argument.startswith("--scheduler") for argument in arguments)
+    on_dask = any(argument.startswith("--scheduler") for argument in arguments)
     refuse = refuse_database_url if on_dask else refuse_as_path
     for argument in arguments:
         refuse(re.sub(r"^--[\w-]+=", "", argument))

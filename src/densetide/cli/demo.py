@@ -12,7 +12,7 @@ def demo(
     ),
 ) -> None:
     """Try both engines on a generated earthquake-like catalogue. It needs no files and no network."""
-    from densetide.jobs import demo as job
+    from densetide.cli import tour
 
-    for line in job.demo(out):
+    for line in tour.demo(out):
         say(line)

@@ -13,9 +13,9 @@ def merge(
     json: shared.Json = False,
 ) -> None:
     """Join models of separate tables. The first keeps its cluster ids; the others' are mapped to new ones."""
-    from densetide.jobs import states
-    from densetide.jobs.summary import describe_merge
+    from densetide import commands
+    from densetide.cli.describing import describe_merge
 
     with progress_bar():
-        facts = states.merge(inputs, state)
+        facts = commands.merge(inputs, state)
     show(facts, describe_merge, json)

@@ -65,3 +65,28 @@ AllowPurge = Annotated[bool, flag("--allow-purge", "Allow a run that removes mor
 DryRun = Annotated[bool, flag("--dry-run", "Say what would change, and leave the state as it is.")]
 Report = Annotated[Text, option("Write a page that shows the clusters.", "OUT.html", "Output")]
 Json = Annotated[bool, flag("--json", "Print the summary as JSON on standard output.", "Output")]
+Labels = Annotated[
+    Text, option("Write id, cluster, is_core for every row (.csv, .jsonl, .parquet or -).", "OUT", "Output")
+]
+Changes = Annotated[
+    Text, option("Write id, before, after for the rows whose cluster changed.", "OUT", "Output")
+]
+Events = Annotated[Text, option("Write the clusters' births, merges, splits and deaths.", "OUT", "Output")]
+Clusters = Annotated[Text, option("Write each cluster's size, centre and extent.", "OUT", "Output")]
+
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A state file, a folder made on Dask, or a database URL with --table."
+    ),
+]
+Table = Annotated[Text, option("With a database URL: the table whose model this is.", "T")]
+KeepRuns = Annotated[
+    int | None, option("How many runs can be exported or undone (30). It is remembered.", "N", "Model")
+]
+Wait = Annotated[
+    float, typer.Option(metavar="SECONDS", min=0, help="In a database: how long to wait for another run.")
+]
+Scheduler = Annotated[
+    Text, option("For a folder made on Dask: local, or a scheduler's address.", "ADDRESS", "Dask")
+]

@@ -27,6 +27,11 @@ def show(facts: dict[str, Any], describe: Callable[[dict[str, Any]], Iterable[st
         print(json.dumps(facts))
 
 
+def keywords(options: dict[str, Any]) -> dict[str, Any]:
+    """A command's options, as the keywords of its function."""
+    return {name: value for name, value in options.items() if name != "json"}
+
+
 def check_json(as_json: bool, *outputs: str | None) -> None:
     if as_json and "-" in outputs:
         raise ValueError("--json uses standard output, so give the other output a file")

@@ -4,7 +4,7 @@ import typer
 
 from densetide.cli import options as shared
 from densetide.cli.options import Text, flag, option
-from densetide.cli.output import check_json, progress_bar, say, show
+from densetide.cli.output import check_json, keywords, progress_bar, show
 
 
 def refresh(
@@ -25,6 +25,7 @@ def refresh(
     eps: shared.Eps = None,
     min_samples: shared.MinSamples = None,
     window: shared.Window = None,
+    keep_runs: shared.KeepRuns = None,
     snapshot: Annotated[
         bool, flag("--snapshot", "The input is the whole table: remove the ids that it lacks.")
     ] = False,
@@ -34,13 +35,10 @@ def refresh(
     delete: Annotated[Text, option("A file of ids to remove.", "FILE")] = None,
     allow_purge: shared.AllowPurge = False,
     dry_run: shared.DryRun = False,
-    labels: Annotated[
-        Text,
-        option("Write id, cluster, is_core for every row (.csv, .jsonl, .parquet or -).", "OUT", "Output"),
-    ] = None,
-    changes: Annotated[
-        Text, option("Write id, before, after for the rows whose cluster changed.", "OUT", "Output")
-    ] = None,
+    labels: shared.Labels = None,
+    changes: shared.Changes = None,
+    events: shared.Events = None,
+    clusters: shared.Clusters = None,
     report: shared.Report = None,
     json: shared.Json = False,
     scheduler: Annotated[
@@ -58,26 +56,12 @@ def refresh(
     format: shared.Format = None,
 ) -> None:
     """Add, correct and remove rows, and get DBSCAN's exact clusters with lasting ids."""
-    given = dict(locals())
-    from densetide.jobs import refresh as job
-    from densetide.jobs.options import RowOptions
-    from densetide.jobs.summary import describe_refresh
-    from densetide.jobs.table import ModelOptions
+    given = keywords(locals())
+    given["inputs"] = inputs or []
+    from densetide import commands
+    from densetide.cli.describing import describe_run
 
-    check_json(json, labels, changes)
-    if partitions is not None and scheduler is None:
-        raise ValueError("--partitions needs --scheduler")
-    rows, model = RowOptions.among(given), ModelOptions(eps, min_samples, window)
-    request = job.Refresh(
-        inputs or [], state, rows, model, snapshot, delete, allow_purge, dry_run, labels, changes, report
-    )
-    with progress_bar(labels, changes):
-        if scheduler is None:
-            facts = job.refresh(request)
-        else:
-            from densetide.distributed.job import refresh_on_dask
-
-            facts = refresh_on_dask(request, scheduler, partitions) | {"outputs": request.outputs}
-    for path in facts["skipped"]:
-        say(f"Skipped {path}: its rows were already applied")
-    show(facts, describe_refresh, json)
+    check_json(json, labels, changes, events, clusters)
+    with progress_bar(labels, changes, events, clusters):
+        facts = commands.refresh(**given)
+    show(facts, describe_run, json)

@@ -82,10 +82,10 @@ def stream(
 ) -> None:
     """Cluster an endless stream in bounded memory, labelling each row as it comes."""
     given = dict(locals())
-    from densetide.jobs.options import RowOptions
+    from densetide.cli.describing import describe_stream
     from densetide.jobs.stream import Stream, follow
     from densetide.jobs.stream_setup import StreamOptions
-    from densetide.jobs.summary import describe_stream
+    from densetide.model.options import RowOptions
 
     check_json(json, labels, events)
     if not (labels or events or report or json or state):

@@ -28,8 +28,8 @@ def suggest(
 ) -> None:
     """Choose --eps and --min-samples from the data, and show the alternatives."""
     given = dict(locals())
-    from densetide.jobs.options import RowOptions
     from densetide.jobs.suggest import describe_suggestion, suggest_for_files
+    from densetide.model.options import RowOptions
 
     with progress_bar():
         facts = suggest_for_files(inputs, RowOptions.among(given), min_samples)

@@ -37,9 +37,9 @@ def warehouse(
 ) -> None:
     """Keep a database table's clusters up to date, in T_clusters, T_cluster_summary and T_cluster_events."""
     given = {name: value for name, value in locals().items() if name != "json"}
-    from densetide.jobs.summary import describe_refresh
+    from densetide.cli.describing import describe_run
     from densetide.warehouse import refresh
 
     with progress_bar():
         facts = refresh(**given)
-    show(facts, describe_refresh, json)
+    show(facts, describe_run, json)

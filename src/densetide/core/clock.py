@@ -56,12 +56,12 @@ def _in_utc(time: Any) -> Any:
     return time.astimezone(UTC).replace(tzinfo=None) if isinstance(time, datetime) and time.tzinfo else time
 
 
-def check_clock(given: Clock, known: Clock | None, span: float | str, name: str) -> None:
+def check_clock(given: Clock, known: Clock | None, span: float | str | None, name: str) -> None:
     """Refuse times that do not suit the span, or that differ in kind from the model's earlier ones."""
     if known not in (None, given):
         had = {"rows": "no times", "numbers": "numbers as times", "dates": "dates as times"}
         raise ValueError(f"these rows have {had[given]}, but the model's earlier rows had {had[known]}")
     if isinstance(span, str) and given != "dates":
         raise ValueError(f"{name} is {span!r}, so each row needs a date and time (times=, or --time)")
-    if not isinstance(span, str) and given == "dates":
+    if isinstance(span, float) and given == "dates":
         raise ValueError(f'the times are dates, so {name} needs a unit, as in "30d" or "15min", not {span:g}')

@@ -1,45 +1,49 @@
 """The centre and extent of each cluster."""
 
+from collections.abc import Callable, Iterable, Sequence
+
 import numpy as np
 
 from densetide.core.metrics import Space
 from densetide.runtime.jit import kernel
 
+#: Some rows' coordinates, the position of each one's cluster or -1, and their weights.
+Members = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 def measure_clusters(
-    space: Space, coordinates: np.ndarray, labels: np.ndarray, weights: np.ndarray, count: int
+    space: Space, pieces: Callable[[], Iterable[Members]], count: int, width: int
 ) -> dict[str, np.ndarray]:
     """Each cluster's weight, its weighted ``centre``, and the ``low`` and ``high`` corners around it.
 
     Longitudes run east from ``low`` to ``high``, so across the date line ``low`` is the larger.
     """
-    on_earth = space.metric == "haversine"
-    weight, centre, low, high = _measure(
-        space.project(coordinates) if on_earth else coordinates, labels, weights, count
-    )
-    if on_earth and count:
+    if space.metric != "haversine" or not count:
+        weight, centre, low, high = _measure(pieces(), count, width)
+    else:
+        weight, centre, _, _ = _measure(
+            ((space.project(places), *rest) for places, *rest in pieces()), count, 3
+        )
         centre = space.unproject(centre)
-        east = _wrap(coordinates[:, 1] - centre[labels, 1])
-        _, _, low, high = _measure(np.column_stack([coordinates[:, 0], east]), labels, weights, count)
+        turned = (
+            (np.column_stack([places[:, 0], _wrap(places[:, 1] - centre[labels, 1])]), labels, weights)
+            for places, labels, weights in pieces()
+        )
+        _, _, low, high = _measure(turned, count, 2)
         low[:, 1], high[:, 1] = _wrap(low[:, 1] + centre[:, 1]), _wrap(high[:, 1] + centre[:, 1])
-    width = coordinates.shape[1]
-    return {"weight": weight, "centre": centre[:, :width], "low": low[:, :width], "high": high[:, :width]}
+    return {"weight": weight, "centre": centre, "low": low, "high": high}
 
 
 def _wrap(longitudes: np.ndarray) -> np.ndarray:
     return longitudes - 360 * np.round(longitudes / 360)
 
 
-def _measure(
-    values: np.ndarray, labels: np.ndarray, weights: np.ndarray, count: int
-) -> tuple[np.ndarray, ...]:
-    shape = (count, values.shape[1])
-    weight = np.zeros(count)
-    centre = np.zeros(shape)
-    low = np.full(shape, np.inf)
-    high = np.full(shape, -np.inf)
-    _accumulate(values, labels.astype(np.int32, copy=False), weights, (weight, centre, low, high))
-    return weight, centre, low, high
+def _measure(pieces: Iterable[Sequence[np.ndarray]], count: int, width: int) -> tuple[np.ndarray, ...]:
+    shape = (count, width)
+    totals = np.zeros(count), np.zeros(shape), np.full(shape, np.inf), np.full(shape, -np.inf)
+    for values, labels, weights in pieces:
+        _accumulate(values, labels.astype(np.int32, copy=False), weights, totals)
+    return totals
 
 
 @kernel

@@ -72,11 +72,32 @@ def carry_ids(
     if len(telling := np.flatnonzero(~lasts[old] | (heirs_of[new] < 0))):
         old, new, shared = (column[telling] for column in overlaps)
         links = zip((-shared).tolist(), old_ids[old].tolist(), ids[new].tolist(), strict=True)
+        sizes = dict(zip(ids.tolist(), new_sizes.tolist(), strict=True))
         events += _tangled_events(
-            sorted(links), dict(zip(ids.tolist(), new_sizes.tolist(), strict=True)), next_id
+            sorted(links), sizes, set(ids[fresh].tolist()), set(old_ids[~lasts].tolist())
         )
     events += _lone_events("died", old_ids, old_sizes, given == 0)
     return Lineage(ids, heirs_of, Events(events), next_id + len(fresh))
+
+
+def events_between(
+    old_ids: np.ndarray, old_sizes: np.ndarray, new_ids: np.ndarray, new_sizes: np.ndarray, overlaps: Overlaps
+) -> Events:
+    """What happened between two sets of clusters that have their ids already. ``overlaps`` are by id."""
+    is_fresh, has_ended = ~np.isin(new_ids, old_ids), ~np.isin(old_ids, new_ids)
+    links = sorted(
+        zip((-overlaps.shared).tolist(), overlaps.old.tolist(), overlaps.new.tolist(), strict=True)
+    )
+    sizes = dict(
+        zip(np.append(old_ids, new_ids).tolist(), np.append(old_sizes, new_sizes).tolist(), strict=True)
+    )
+    return Events(
+        [
+            *_lone_events("born", new_ids, new_sizes, is_fresh & ~np.isin(new_ids, overlaps.new)),
+            *_tangled_events(links, sizes, set(new_ids[is_fresh].tolist()), set(old_ids[has_ended].tolist())),
+            *_lone_events("died", old_ids, old_sizes, has_ended & ~np.isin(old_ids, overlaps.old)),
+        ]
+    )
 
 
 def _match_greedily(overlaps: Overlaps, old_ids: np.ndarray, anchors: Anchors, heirs_of: np.ndarray) -> None:
@@ -98,7 +119,7 @@ def _lone_events(kind: str, ids: np.ndarray, sizes: np.ndarray, chosen: np.ndarr
 
 
 def _tangled_events(
-    links: list[tuple[float, int, int]], sizes: dict[int, float], first_fresh: int
+    links: list[tuple[float, int, int]], sizes: dict[int, float], fresh: set[int], ended: set[int]
 ) -> Iterable[Event]:
     """An id that ends merged into the cluster that got most of it; one that starts split off its main source.
 
@@ -108,9 +129,9 @@ def _tangled_events(
     into: dict[int, int] = {}
     out_of: dict[int, int] = {}
     for _, old, new in links:
-        if old not in sizes:
+        if old in ended:
             into.setdefault(old, new)
-        if new >= first_fresh:
+        if new in fresh:
             out_of.setdefault(new, old)
     for kind, main in (("merged", into), ("split", out_of)):
         for cluster, others in groupby(

@@ -1,6 +1,6 @@
 """Row ids: integers or text. An id is what it reads as, so 7 and "7" are the same id; "007" is another."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,14 +65,20 @@ class Ids:
     def followed_by(self, other: "Ids") -> "Ids":
         if not (len(self) and len(other)):
             return other if len(other) else self
-        if not (self.is_text or other.is_text):
-            return Ids.of_integers(np.concatenate([self.keys, other.keys]))
-        first, second = self.as_text(), other.as_text()
-        return Ids(
-            np.concatenate([first.keys, second.keys]),
-            np.concatenate([first.offsets, second.offsets[1:] + first.offsets[-1]]),
-            np.concatenate([first.text, second.text]),
-        )
+        return Ids.joined([self, other])
+
+    @classmethod
+    def joined(cls, parts: "Sequence[Ids]") -> "Ids":
+        parts = [part for part in parts if len(part)] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
+        if not any(part.is_text for part in parts):
+            return cls.of_integers(np.concatenate([part.keys for part in parts]))
+        texts = [part.as_text() for part in parts]
+        starts = np.cumsum([0, *(len(each.text) for each in texts)])
+        ends = [each.offsets[1:] + start for each, start in zip(texts, starts, strict=False)]
+        keys, text = (np.concatenate([getattr(each, name) for each in texts]) for name in ("keys", "text"))
+        return cls(keys, np.concatenate([starts[:1], *ends]), text)
 
     def spell(self, row: int) -> str:
         return repr(self.take(np.array([row])).to_arrow()[0].as_py())

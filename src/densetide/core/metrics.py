@@ -175,7 +175,7 @@ class Space:
                 row,
                 f"column {repr(names[axes[at]]) if names else axes[at]} is {coordinates[row, axes[at]]:.15g}, but it "
                 f"was {values[at]:.15g} in every row that fixed the scale, so it has none. Start a new state "
-                "from rows in which it varies, or without that column",
+                "from rows in which it varies; or retune with --scale none, refresh, and retune with --scale again",
             )
 
     def _fault(self, row: np.ndarray, axis: int) -> str:

@@ -36,11 +36,15 @@ def without_passwords(message: str, given: Iterable[str]) -> str:
     return _SIGNED.sub(r"\1***", message)
 
 
+def is_database_url(location: str | os.PathLike[str]) -> bool:
+    """Or a connection string."""
+    text = os.fspath(location)
+    return bool(_DATABASE_URL.match(text) or ("://" not in text and _AS_PARAMETER.search(text)))
+
+
 def refuse_database_url(location: str | os.PathLike[str]) -> None:
     """For a place that must be a file or a folder, here or in a store. The message never repeats it."""
-    text = os.fspath(location)
-    is_connection_string = "://" not in text and _AS_PARAMETER.search(text)
-    if _DATABASE_URL.match(text) or is_connection_string:
+    if is_database_url(location):
         raise ValueError(
             "a database was given where a file is expected. "
             "To cluster one of its tables, run: densetide warehouse URL --table T"

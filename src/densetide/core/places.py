@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Name = TypeVar("Name", bound=Hashable)
 
@@ -25,14 +25,9 @@ def latitude_first(names: list[Name]) -> list[Name]:
     return names[::-1] if len(names) == 2 and _leaning(names[0]) < _leaning(names[1]) else names
 
 
-def swapped_places(metric: str, columns: list[str] | None, notes: dict[str, Any]) -> str | None:
+def swapped_places(metric: str, columns: list[str] | None, latitude_given: bool) -> str | None:
     """What to say of a stored model that takes a longitude for the latitude, unless the user said to."""
-    if (
-        metric != "haversine"
-        or not columns
-        or notes.get("latitude_given")
-        or latitude_first(columns) == columns
-    ):
+    if metric != "haversine" or not columns or latitude_given or latitude_first(columns) == columns:
         return None
     return (
         f"this model reads {columns[0]!r} as the latitude and {columns[1]!r} as the longitude. If those are "

@@ -16,7 +16,7 @@ import numpy as np
 from densetide.core.files import replacing
 from densetide.core.passwords import refuse_as_path
 
-VERSION = 1
+VERSION = 2
 
 _MAGIC = b"DENSETIDE\r\n\x00"
 _PREFIX = struct.Struct("<12sIQ")  # magic, version, length of the header
@@ -30,6 +30,7 @@ class State:
     engine: str
     facts: dict[str, Any]  # anything that JSON can hold
     arrays: dict[str, np.ndarray]
+    version: int = VERSION  # of the file that it was read from
 
     def array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
         """An array that must have this type and shape; None stands for any length."""
@@ -96,10 +97,7 @@ def read_state(file: BinaryIO, name: str) -> State:
     if len(prefix) < _PREFIX.size or not prefix.startswith(_MAGIC):
         raise ValueError(f"{name} is not a densetide state file")
     _, version, length = _PREFIX.unpack(prefix)
-    if version > VERSION:
-        raise ValueError(
-            f"{name} has state format {version}, newer than this densetide reads ({VERSION}); upgrade it"
-        )
+    refuse_newer(version, name)
     try:
         header = file.read(min(length, size, _MAX_HEADER))
         content = json.loads(header)
@@ -110,7 +108,10 @@ def read_state(file: BinaryIO, name: str) -> State:
         if min(lengths, default=0) < 0 or _PREFIX.size + length + sum(lengths) + _CHECKSUM.size != size:
             raise ValueError
         state = State(
-            content["engine"], content["facts"], {name: np.empty(*form) for name, form in shapes.items()}
+            content["engine"],
+            content["facts"],
+            {name: np.empty(*form) for name, form in shapes.items()},
+            version,
         )
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise ValueError(f"{name} is damaged or cut short; restore it from a copy, or rebuild it") from None
@@ -123,6 +124,13 @@ def read_state(file: BinaryIO, name: str) -> State:
     return state
 
 
+def refuse_newer(version: int, name: str) -> None:
+    if version > VERSION:
+        raise ValueError(
+            f"{name} has state format {version}, newer than this densetide reads ({VERSION}); upgrade it"
+        )
+
+
 def _bytes_of(array: np.ndarray) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
@@ -132,9 +140,8 @@ def sound_state(state: State, engine: str) -> Iterator[None]:
     """Around code that reads a state: it must be this engine's, and have all its parts."""
     if state.engine != engine:
         commands = {"exact": "densetide refresh", "stream": "densetide stream"}
-        raise ValueError(
-            f"this state was made by {commands.get(state.engine, 'another engine')}, not by {commands[engine]}"
-        )
+        maker = commands.get(state.engine, "another engine")
+        raise ValueError(f"this state was made by {maker}, not by {commands.get(engine, engine)}")
     try:
         yield
     except (KeyError, TypeError, IndexError, AttributeError, OverflowError) as error:

@@ -10,7 +10,7 @@ from densetide.distributed.folder import Folder, Run
 from densetide.distributed.inputs import bucket_of
 from densetide.distributed.manifest import Bucket
 from densetide.distributed.records import Records, join
-from densetide.jobs.requests import is_blank
+from densetide.model.requests import is_blank
 
 _RECENT_SHARE = 8  # the base is rewritten when the recent changes pass an eighth of it
 

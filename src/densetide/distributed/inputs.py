@@ -19,8 +19,8 @@ from densetide.io import Dialect, Layout, rows_from_arrow
 from densetide.io.folders import data_files
 from densetide.io.header import fold, require_columns
 from densetide.io.tables import folder_keys, open_parquet
-from densetide.jobs.requests import is_blank
 from densetide.jobs.table import naming_lines
+from densetide.model.requests import is_blank
 
 _PIECE_ROWS = 1 << 20
 

@@ -13,10 +13,10 @@ from densetide.distributed.refreshing import Options, refresh
 from densetide.distributed.urls import hiding_secrets, local_copy, open_url, reaching
 from densetide.io import read_ids
 from densetide.io.tables import PARQUET_SUFFIXES
-from densetide.jobs.options import RowOptions
 from densetide.jobs.refresh import Refresh
 from densetide.jobs.summary import table_facts
 from densetide.jobs.table import ClusteredTable, ModelOptions
+from densetide.model.options import RowOptions
 
 
 def refresh_on_dask(request: Refresh, scheduler: str, partitions: int | None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from densetide.distributed.records import Records, group, join
 from densetide.distributed.tiling import Tiling
 from densetide.exact.ledger import GONE
 from densetide.exact.persistence import read_facts
-from densetide.jobs.requests import NO_IDS
+from densetide.model.requests import NO_IDS
 
 
 def link(ground: Ground, number: int, seams: dict[int, Ref | None]) -> np.ndarray:

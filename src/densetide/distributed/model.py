@@ -14,8 +14,8 @@ from densetide.distributed.job import info
 from densetide.distributed.manifest import existing_manifest
 from densetide.distributed.outputs import Part, label_parts
 from densetide.distributed.refreshing import Options, refresh
-from densetide.jobs.options import RowOptions
 from densetide.jobs.table import ClusteredTable, ModelOptions
+from densetide.model.options import RowOptions
 
 Location = str | os.PathLike[str]
 

@@ -21,7 +21,7 @@ from densetide.distributed.records import Records
 from densetide.distributed.tiling import Tiling
 from densetide.distributed.workers import Workers
 from densetide.io.tables import PARQUET_SUFFIXES
-from densetide.jobs.requests import is_blank
+from densetide.model.requests import is_blank
 from densetide.runtime.interrupts import uninterrupted
 
 Part = Callable[[], pa.Table]

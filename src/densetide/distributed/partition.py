@@ -19,7 +19,7 @@ from densetide.exact.engine import ExactEngine
 from densetide.exact.persistence import from_state, read_facts, to_state
 from densetide.exact.settings import Settings
 from densetide.exact.store import Snapshot
-from densetide.jobs.requests import is_blank
+from densetide.model.requests import is_blank
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from densetide.core.id_index import contains
 from densetide.core.ids import Ids, read_ids
 from densetide.core.state import State
 from densetide.exact.batch import Batch
-from densetide.jobs.requests import NO_IDS
+from densetide.model.requests import NO_IDS
 
 _SIEVE_CELLS = 32  # for each id that is sought
 

@@ -22,10 +22,10 @@ from densetide.distributed.tiling import Sample, halo_width
 from densetide.distributed.workers import Workers, connected
 from densetide.exact.changes import Changes, Counts
 from densetide.jobs.advice import settings_advice, shape_advice
-from densetide.jobs.options import RowOptions
-from densetide.jobs.requests import NO_IDS
 from densetide.jobs.summary import refresh_facts
 from densetide.jobs.table import ClusteredTable, ModelOptions, refuse_purge
+from densetide.model.options import RowOptions
+from densetide.model.requests import NO_IDS
 
 MAX_PARTITIONS = 10_000
 

@@ -19,8 +19,8 @@ from densetide.exact.batch import Batch
 from densetide.exact.changes import Counts
 from densetide.exact.planning import without_repeats
 from densetide.io import Rows
-from densetide.jobs.requests import NO_IDS, is_blank, sort_out
 from densetide.jobs.table import naming_lines
+from densetide.model.requests import NO_IDS, is_blank, sort_out
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from sklearn.exceptions import NotFittedError
 
 from densetide.core.events import Events
 from densetide.core.places import swapped_places
-from densetide.core.state import State, save_state
 from densetide.core.table import Table
 from densetide.estimators.inputs import read_coordinates
 from densetide.runtime.threads import count_threads
@@ -123,18 +122,19 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that ``densetide.load`` and the command line can open."""
-        state = self._persistence.to_state(self._fitted())
-        state.arrays |= {f"last_{name}": vars(self)[name] for name in self._last_batch if name in vars(self)}
-        save_state(state, path)
+        with self._lock:
+            self._save(
+                path, {f"last_{name}": vars(self)[name] for name in self._last_batch if name in vars(self)}
+            )
+
+    def _save(self, path: str | os.PathLike[str], last_batch: dict[str, np.ndarray]) -> None:
+        raise NotImplementedError
 
     @classmethod
-    def _from_state(cls, state: State) -> Self:
-        engine = cls._persistence.from_state(state)
-        if swapped := swapped_places(engine.settings.space.metric, engine.columns, engine.notes.facts):
+    def _loaded(cls, engine: Any, arrays: dict[str, np.ndarray], latitude_given: bool) -> Self:
+        if swapped := swapped_places(engine.settings.space.metric, engine.columns, latitude_given):
             warnings.warn(swapped, stacklevel=3)
-        described = {
-            name: state.arrays[f"last_{name}"] for name in cls._last_batch if f"last_{name}" in state.arrays
-        }
+        described = {name: arrays[f"last_{name}"] for name in cls._last_batch if f"last_{name}" in arrays}
         return cls(**engine.settings.facts())._keep(engine, **described)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """IncrementalDBSCAN."""
 
+import os
 import warnings
 from typing import Any, Self
 
@@ -15,8 +16,10 @@ from densetide.exact.batch import Batch
 from densetide.exact.changes import Changes
 from densetide.exact.engine import ExactEngine
 from densetide.exact.merging import merge_models
+from densetide.exact.retuning import Retuning
 from densetide.exact.settings import Settings
 from densetide.exact.window import describe_waiting
+from densetide.runtime.interrupts import uninterrupted
 
 
 class IncrementalDBSCAN(Clusterer):
@@ -85,6 +88,8 @@ class IncrementalDBSCAN(Clusterer):
             engine, coordinates = self._engine_and_rows(X, afresh, weights)
             waited = engine.waiting
             labels, is_core = engine.label_batch(coordinates, ids, weights, times)
+            if afresh:  # cluster ids start again, and so does the history
+                self.__dict__.pop("_saved", None)
             self._keep(engine, labels_=labels, core_sample_indices_=np.flatnonzero(is_core))
             _warn_of_waiting_rows(engine, waited)
             return self
@@ -126,6 +131,34 @@ class IncrementalDBSCAN(Clusterer):
             changes = merge_models(engine, theirs)
             self._keep(engine)
             return changes
+
+    def retune(self, eps: Any = None, min_samples: int | None = None, window: Any = None) -> Changes:
+        """Cluster the rows again under other settings, and say what changed. It costs about a ``fit``.
+
+        Cluster ids are carried over as after any batch. A setting that is None stays as it is, and
+        ``window="none"`` removes the window. Rows that have left a window do not come back.
+        """
+        self._fitted()
+        with self._lock:
+            engine = self._engine_and_rows(None)[0]
+            settings = Retuning(eps, min_samples, None, window).applied_to(engine.settings, list)
+            try:
+                return engine.retune(settings)
+            finally:  # even after Ctrl-C, the parameters are those of the rows' clusters
+                with uninterrupted():
+                    if engine.settings is settings:
+                        self.eps, self.min_samples, self.window = (
+                            settings.eps,
+                            settings.min_samples,
+                            settings.window,
+                        )
+                        self._keep(engine)
+
+    def _save(self, path: str | os.PathLike[str], last_batch: dict[str, np.ndarray]) -> None:
+        from densetide.model.saving import Saved, save_model
+
+        engine = self._fitted()
+        self._saved = save_model(engine, vars(self).get("_saved") or Saved.never(engine), path, last_batch)
 
     def assignments(self, ids: Any = None) -> Table:
         """``ids``, ``labels`` and ``is_core`` of all rows, oldest first, or of those asked for, in that order.

@@ -1,9 +1,11 @@
 """LeaDenStream."""
 
+import os
 from typing import Any, Self
 
 import numpy as np
 
+from densetide.core.state import save_state
 from densetide.core.table import Table
 from densetide.estimators.base import Clusterer
 from densetide.stream import persistence
@@ -95,6 +97,11 @@ class LeaDenStream(Clusterer):
 
     def _new_engine(self, columns: list[str] | None) -> StreamEngine:
         return StreamEngine(Settings(*self._settings()), columns=columns)
+
+    def _save(self, path: str | os.PathLike[str], last_batch: dict[str, np.ndarray]) -> None:
+        state = persistence.to_state(self._fitted())
+        state.arrays |= last_batch
+        save_state(state, path)
 
     def learn(self, X: Any, sample_weight: Any = None, times: Any = None) -> Self:
         """Take in rows, of shape (rows, columns), without labelling them. This is the fastest way in."""

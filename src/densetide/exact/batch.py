@@ -54,9 +54,12 @@ class Batch:
     def weights_or_ones(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
 
-    def equals(self, other: "Batch") -> np.ndarray:
+    def equals(self, other: "Batch", blanks_too: bool = False) -> np.ndarray:
         """Row by row, whether the values are the same. Times count only if both have them."""
-        same = (self.coordinates == other.coordinates).all(axis=1)
+        cells = self.coordinates == other.coordinates
+        if blanks_too:
+            cells |= np.isnan(self.coordinates) & np.isnan(other.coordinates)
+        same = cells.all(axis=1)
         if self.weights is not None or other.weights is not None:
             same &= self.weights_or_ones() == other.weights_or_ones()
         if self.times is not None and other.times is not None:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,8 @@ import numpy as np
 from densetide.core.clock import Clock, check_clock, read_times, refuse_placeholders
 from densetide.core.events import Events
 from densetide.core.extents import measure_clusters
-from densetide.core.id_index import ABSENT
+from densetide.core.id_index import ABSENT, contains
 from densetide.core.ids import Ids, read_ids
-from densetide.core.state import Notes
 from densetide.core.table import Table
 from densetide.core.weights import read_weights
 from densetide.dbscan.borders import nearest_cores, same_cluster_reach
@@ -24,6 +24,7 @@ from densetide.exact.incremental import apply_in_place
 from densetide.exact.ledger import GONE, undo_batch
 from densetide.exact.planning import Plan, Window, plan_batch, without_repeats
 from densetide.exact.reclustering import apply_afresh
+from densetide.exact.retuning import plan_retuning
 from densetide.exact.settings import Settings
 from densetide.exact.store import NOTHING, Store
 
@@ -46,14 +47,24 @@ class Version(NamedTuple):
     undo_to: tuple[int, int] | None = None
 
 
+class Prepared(NamedTuple):
+    """A batch that was checked and compared with the model, and has changed nothing yet."""
+
+    plan: Plan
+    counters: Counters  # as they will be, but for the clusters to come
+
+
 class ExactEngine:
     """Exact DBSCAN of a changing table. Coordinates come as a C-ordered float64 array."""
 
     def __init__(self, settings: Settings, threads: int = 1, columns: list[str] | None = None) -> None:
-        self.settings, self.threads, self.columns = settings, threads, columns
-        self.notes = Notes()
+        self.threads, self.columns = threads, columns
         self.version = Version(Store.restore(settings, NOTHING, threads), Counters(), Events())
         self._lock = threading.RLock()
+
+    @property
+    def settings(self) -> Settings:
+        return self.version.store.settings
 
     @contextmanager
     def reading(self) -> Iterator[Store]:
@@ -109,9 +120,27 @@ class ExactEngine:
     ) -> Changes:
         """Insert, correct and delete rows. With ``whole``, rows that are not sent are deleted."""
         with self._lock:
-            batch, clock = self._check(coordinates, ids, weights, times)
-            batch = batch if ids is None else without_repeats(batch)
-            return self._apply(batch, None if delete is None else read_ids(delete, "delete"), whole, clock)
+            return self.apply(self.prepare(coordinates, ids, delete, weights, times, whole))
+
+    def prepare(
+        self, coordinates: np.ndarray | None, ids: Any, delete: Any, weights: Any, times: Any, whole: bool
+    ) -> Prepared:
+        """The first half of ``update``, where all bad input is refused. ``apply`` must be the next change."""
+        batch, clock = self._check(coordinates, ids, weights, times)
+        batch = batch if ids is None else without_repeats(batch)
+        return self._prepare(batch, None if delete is None else read_ids(delete, "delete"), whole, clock)
+
+    def retune(self, settings: Settings) -> Changes:
+        """Cluster the rows again under other settings. A narrower window lets rows expire."""
+        with self._lock:
+            store, old = self._sound_store(), self.version.counters
+            store, plan, clock = plan_retuning(store, self.version.window, old.clock, settings)
+            counters = old._replace(batches=old.batches + 1, clock=clock)
+            if not store.living:
+                changes = Changes.none(plan.counts, plan.added.ids)
+                self.version = Version(store, counters, changes.events, plan.window)
+                return changes
+            return self._commit_afresh(store, plan, counters)
 
     def label_batch(
         self, coordinates: np.ndarray, ids: Any, weights: Any, times: Any
@@ -120,7 +149,8 @@ class ExactEngine:
         with self._lock:
             batch, clock = self._check(coordinates, ids, weights, times)
             none_waited = not len(self.waiting)
-            counts = self._apply(batch if ids is None else without_repeats(batch), None, False, clock).counts
+            distinct = batch if ids is None else without_repeats(batch)
+            counts = self.apply(self._prepare(distinct, None, False, clock)).counts
             store = self.version.store
             if none_waited and counts.inserted + counts.corrected == len(batch):
                 rows = slice(store.count - len(batch), store.count)
@@ -132,7 +162,9 @@ class ExactEngine:
         """Add rows whose own clusters may be known, which spares the first step of the insertion."""
         with self._lock:
             self._check_rows(rows.coordinates, clock)
-            return self._apply(rows, None, False, clock, known)
+            prepared = self._prepare(rows, None, False, clock)
+            is_whole = len(prepared.plan.added) == len(rows) and not len(self.waiting)
+            return self.apply(prepared, known if is_whole else None)
 
     def _check_rows(self, coordinates: np.ndarray, clock: Clock | None = None) -> None:
         if len(coordinates):
@@ -141,7 +173,7 @@ class ExactEngine:
                     f"these rows have {coordinates.shape[1]} columns, but the model has {self.width}"
                 )
             self.settings.space.check(coordinates, self.columns)
-            if clock and self.settings.window is not None:
+            if clock and self.settings.span is not None:
                 check_clock(clock, self.version.counters.clock, self.settings.window, "window")
 
     def _check(
@@ -157,40 +189,39 @@ class ExactEngine:
         ids = Ids.of_integers(np.arange(first, first + count)) if ids is None else read_ids(ids)
         if len(ids) != count:
             raise ValueError(f"there are {len(ids):,} ids for {count:,} rows")
-        if self.settings.window is None or not count:
+        if self.settings.span is None or not count:
             return Batch(coordinates, ids, read_weights(weights, count)), None
-        refuse_placeholders(times, clock)
+        if self.settings.window is not None:
+            refuse_placeholders(times, clock)
         return Batch(coordinates, ids, read_weights(weights, count), times), clock
 
-    def _apply(
-        self,
-        batch: Batch,
-        delete: Ids | None,
-        whole: bool,
-        clock: Clock | None,
-        known: Clustering | None = None,
-    ) -> Changes:
+    def _prepare(self, batch: Batch, delete: Ids | None, whole: bool, clock: Clock | None) -> Prepared:
         store, old = self._sound_store(), self.version.counters
-        batch.ids = store.conform(batch.ids)
-        clock, window = old.clock or clock, self.version.window
-        plan = plan_batch(store, batch, delete, whole, window, clock != "rows")
-        size = len(plan.added) + len(plan.removed)
-        known = known if len(plan.added) == len(batch) and not len(window.waiting) else None
+        batch.ids, clock = store.conform(batch.ids), old.clock or clock
+        plan = plan_batch(store, batch, delete, whole, self.version.window, clock != "rows")
+        batches = old.batches + bool(len(plan.added) + len(plan.removed))
         next_row = 0 if batch.ids.is_text or not len(batch) else int(batch.ids.keys.max()) + 1
-        counters = Counters(old.batches + bool(size), old.next_cluster, max(old.next_row, next_row), clock)
+        return Prepared(plan, Counters(batches, old.next_cluster, max(old.next_row, next_row), clock))
+
+    def apply(self, prepared: Prepared, known: Clustering | None = None) -> Changes:
+        """The second half of ``update``. ``known`` are the clusters of the added rows on their own."""
+        (plan, counters), store = prepared, self.version.store
+        size = len(plan.added) + len(plan.removed)
         if not size:
             changes = Changes.none(plan.counts, plan.added.ids)
             self.version = Version(store, counters, changes.events, plan.window)
             return changes
         if store.living and (known or size <= affordable_rows(store.living)):
             if not store.has_room_for(plan.added):
-                store = self._rebuild(store, plan.added)
-                plan = plan_batch(store, batch, delete, whole, window, clock != "rows")
+                plan, store = _renumbered(plan, store.living_rows()), self._rebuild(store, plan.added)
             try:
                 return self._commit_in_place(store, plan, known, counters)
             except TooCostlyError:
                 self._undo()
-        store, changes, next_cluster = apply_afresh(store, plan, counters.next_cluster, counters.batches)
+        return self._commit_afresh(store, plan, counters)
+
+    def _commit_afresh(self, old: Store, plan: Plan, counters: Counters) -> Changes:
+        store, changes, next_cluster = apply_afresh(old, plan, counters.next_cluster, counters.batches)
         self.version = Version(
             store, counters._replace(next_cluster=next_cluster), changes.events, plan.window
         )
@@ -226,6 +257,21 @@ class ExactEngine:
             labels[found], is_core[found] = store.labels(rows[found]), store.ledger.is_core[rows[found]]
             return labels, is_core
 
+    def holds(self, ids: Ids) -> np.ndarray:
+        """Whether each id is in the model, or waits to be."""
+        with self.reading() as store:
+            return np.asarray((store.find(ids) != ABSENT) | contains(self.waiting.ids, ids))
+
+    def places_in_tree(self) -> np.ndarray:
+        """The slot of each living row. Rows in neighbouring slots lie close together."""
+        with self.reading() as store:
+            if not store.living:
+                return np.empty(0, np.int32)
+            slots = store.scene.tree.slots[: store.count]
+            return (
+                slots if store.living == store.count else slots[store.ledger.part_of[: store.count] != GONE]
+            )
+
     def standings(self) -> tuple[Ids, np.ndarray, np.ndarray]:
         """The id, label and core status of every row, oldest first."""
         with self.reading() as store:
@@ -254,7 +300,12 @@ class ExactEngine:
     def clusters(self) -> Table:
         with self.reading() as store:
             (rows, (labels, _, count, _), ids, born), sizes = store.snapshot(), self.cluster_sizes()[1]
-        measures = measure_clusters(
-            self.settings.space, rows.coordinates, labels, rows.weights_or_ones(), count
-        )
+        members = rows.coordinates, labels, rows.weights_or_ones()
+        measures = measure_clusters(self.settings.space, lambda: [members], count, self.width)
         return Table({"id": ids, "size": sizes, "born": born} | measures, self.columns)
+
+
+def _renumbered(plan: Plan, living: np.ndarray) -> Plan:
+    """The same plan for a store that is rebuilt from its living rows."""
+    replaced = np.where(plan.replaced == ABSENT, ABSENT, living.searchsorted(plan.replaced))
+    return replace(plan, replaced=replaced, removed=living.searchsorted(plan.removed))

@@ -1,4 +1,7 @@
-"""An exact engine as a state, and back. A state holds facts only; the tree is rebuilt from them."""
+"""An exact engine as one state, and back: for pickles, Dask's partitions and format 1.
+
+A state holds facts only; the tree is rebuilt from them.
+"""
 
 import math
 from typing import get_args
@@ -8,7 +11,7 @@ import numpy as np
 from densetide.core.clock import Clock
 from densetide.core.events import Events
 from densetide.core.metrics import Space
-from densetide.core.state import Notes, State, require, require_counts, sound_state
+from densetide.core.state import State, require, require_counts, sound_state
 from densetide.dbscan.clustering import NOISE, Clustering
 from densetide.exact.batch import Batch
 from densetide.exact.engine import Counters, ExactEngine, Version
@@ -32,12 +35,11 @@ def to_state(engine: ExactEngine) -> State:
     }
     facts = {
         "scans": clustering.scans,
-        "settings": engine.settings.facts(),
+        "settings": engine.settings.facts() | {"keeps_times": engine.settings.keeps_times},
         "counters": counters._asdict() | {"latest": window.end},
         "columns": engine.columns,
     }
-    state = State(ENGINE, facts, arrays | events.arrays() | engine.settings.space.arrays())
-    return engine.notes.added_to(state)
+    return State(ENGINE, facts, arrays | events.arrays() | engine.settings.space.arrays())
 
 
 def from_state(state: State, threads: int = 1) -> ExactEngine:
@@ -57,20 +59,25 @@ def from_state(state: State, threads: int = 1) -> ExactEngine:
             require(window.waiting.coordinates.shape[1] == store.coordinates.shape[1], "the waiting rows")
         engine.version = Version(store, counters, Events.from_arrays(state.arrays), window)
         require(len(engine.columns or ()) in (0, engine.width) or not engine.width, "the columns")
-        engine.notes = Notes.of(state)
         return engine
 
 
 def read_facts(state: State) -> tuple[Settings, Snapshot]:
     """The settings, rows and clusters, without the work of making an engine of them."""
-    given = state.facts["settings"]
-    space = Space.from_arrays(given["metric"], state.arrays)
-    settings = Settings(given["eps"], given["min_samples"], space, given["window"])
+    settings = read_settings(state)
     return settings, _read_snapshot(state, settings)
 
 
+def read_settings(state: State) -> Settings:
+    given = state.facts["settings"]
+    space = Space.from_arrays(given["metric"], state.arrays)
+    return Settings(
+        given["eps"], given["min_samples"], space, given["window"], given.get("keeps_times", False)
+    )
+
+
 def _read_snapshot(state: State, settings: Settings) -> Snapshot:
-    rows = Batch.from_state(state, "", is_timed=settings.window is not None)
+    rows = Batch.from_state(state, "", is_timed=settings.span is not None)
     coordinates = rows.coordinates
     cluster_ids = state.array("cluster_ids", np.int64, None)
     count, clusters = len(coordinates), len(cluster_ids)

@@ -6,9 +6,11 @@ from densetide.core.id_index import ABSENT
 from densetide.core.identity import carry_ids, count_overlaps
 from densetide.dbscan.borders import Reach, nearest_cores
 from densetide.dbscan.clustering import cluster
+from densetide.exact.batch import Batch
 from densetide.exact.changes import Changes, Standings, Views
 from densetide.exact.ledger import GONE
 from densetide.exact.planning import Plan
+from densetide.exact.settings import Settings
 from densetide.exact.store import Store
 from densetide.index.packing import mark_rows, pack
 
@@ -58,14 +60,20 @@ def apply_afresh(old: Store, plan: Plan, next_id: int, batch: int) -> tuple[Stor
     def views() -> Views:
         if not first_added:
             return Views(labels.astype(np.int64), np.zeros(len(rows), bool))
-        stayed, added = np.split(settings.space.project(rows.coordinates, threads), [first_added])
-        density = settings.density(None if rows.weights is None else rows.weights[first_added:])
-        own, tree = cluster(pack(added, threads), density, len(added), threads), pack(stayed, threads)
-        mark_rows(tree, np.ones(first_added, bool), threads)
-        return Views(
-            own.labels.astype(np.int64),
-            nearest_cores(tree, Reach(settings.ball, np.inf), added, threads) >= 0,
-        )
+        return views_afresh(settings, rows, first_added, threads)
 
     changes = Changes(lineage.events, plan.counts, len(rows), True, plan.added.ids, standings, views)
     return store, changes, lineage.next_id
+
+
+def views_afresh(settings: Settings, rows: Batch, first_added: int, threads: int) -> Views:
+    """The paper's views of the last rows, which were added to the others."""
+    stayed, added = np.split(settings.space.project(rows.coordinates, threads), [first_added])
+    if not len(added):
+        return Views(np.empty(0, np.int64), np.empty(0, bool))
+    density = settings.density(None if rows.weights is None else rows.weights[first_added:])
+    own, tree = cluster(pack(added, threads), density, len(added), threads), pack(stayed, threads)
+    mark_rows(tree, np.ones(first_added, bool), threads)
+    return Views(
+        own.labels.astype(np.int64), nearest_cores(tree, Reach(settings.ball, np.inf), added, threads) >= 0
+    )

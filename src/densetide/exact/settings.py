@@ -1,5 +1,6 @@
 """What defines an exact model."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,7 @@ class Settings:
     min_samples: int
     space: Space
     window: Any = None
+    keeps_times: bool = False  # even with no window, so that one can be added
     ball: Ball = field(init=False)
 
     def __post_init__(self) -> None:
@@ -32,7 +34,10 @@ class Settings:
 
     @property
     def span(self) -> float | None:
-        return None if self.window is None else span_length(self.window, "window")
+        """How long rows stay; None if they have no times."""
+        if self.window is None:
+            return math.inf if self.keeps_times else None
+        return span_length(self.window, "window")
 
     def density(self, weights: np.ndarray | None) -> Density:
         if weights is None:

@@ -56,7 +56,7 @@ class Store:
         self.coordinates = np.empty((self.capacity, width))
         self.ids = IdIndex(rows.ids.is_text, self.capacity)
         self.weights = None if rows.weights is None else np.empty(self.capacity)
-        self.times = None if settings.window is None else np.empty(self.capacity)
+        self.times = None if settings.span is None else np.empty(self.capacity)
         self.density = settings.density(None if rows.weights is None else np.empty(0))
         if rows.weights is not None:
             self.density = self.density._replace(weights=np.empty(self.capacity, np.int64))

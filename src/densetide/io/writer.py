@@ -1,7 +1,7 @@
 """Writing a whole table, and refusing outputs that would do harm."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -31,9 +31,11 @@ def is_stream(path: str) -> bool:
 
 def write_table(table: pa.Table, path: str) -> None:
     """Replace ``path`` whole or not at all. The extension picks the format; ``-`` is CSV on stdout."""
-    path = str(path)
-    parts = (table.slice(start, _ROWS_PER_WRITE) for start in range(0, table.num_rows, _ROWS_PER_WRITE))
-    write_parts(parts, table.schema, path)
+    write_parts(in_parts(table), table.schema, str(path))
+
+
+def in_parts(table: pa.Table) -> Iterator[pa.Table]:
+    return (table.slice(start, _ROWS_PER_WRITE) for start in range(0, table.num_rows, _ROWS_PER_WRITE))
 
 
 def write_parts(parts: Iterable[pa.Table], schema: pa.Schema, path: str) -> None:

@@ -4,13 +4,12 @@ import numpy as np
 
 from densetide.core.metrics import Space
 from densetide.core.places import swapped_places
-from densetide.exact.engine import ExactEngine
-from densetide.exact.ledger import GONE
-from densetide.jobs.table import ClusteredTable
+from densetide.model.model import Model
+from densetide.model.settings import Settings
 from densetide.stream.alerts import outgrown
 from densetide.stream.engine import StreamEngine
 
-IDLE_TIME = "--time limits nothing here: rows expire only in a model that was made with --window"
+IDLE_TIME = "--time limits nothing here: rows expire only in a model that has a --window"
 
 _NEARLY_ALL = 0.9
 _ENOUGH_ROWS = 20  # fewer have no shape to speak of
@@ -18,32 +17,33 @@ _GLANCE = 2000  # rows that are looked at, however many there are
 _SWAMPING = 10  # times the spread of all other columns together
 
 
-def settings_advice(table: ClusteredTable) -> list[str]:
+def settings_advice(settings: Settings) -> list[str]:
     """Settings that cannot be what was meant."""
-    engine = table.engine
-    swapped = swapped_places(engine.settings.space.metric, engine.columns, table.notes)
-    is_idle = table.layout.time is not None and engine.settings.window is None
+    reading, clustering = settings.reading, settings.clustering
+    swapped = swapped_places(clustering.space.metric, settings.columns, reading.latitude_given)
+    is_idle = bool(reading.layout and reading.layout.time) and clustering.window is None
     return ([swapped] if swapped else []) + [IDLE_TIME] * is_idle
 
 
-def table_advice(engine: ExactEngine) -> list[str]:
-    with engine.reading() as store:
-        if not (count := store.living):
-            return []
-        sizes, rows = engine.cluster_sizes()[1] / count, _glance(store.count)
-        coordinates = store.coordinates[rows[store.ledger.part_of[rows] != GONE]]
-    if (causes := place_advice(engine.settings.space, coordinates)) or count < _ENOUGH_ROWS:
+def table_advice(model: Model) -> list[str]:
+    """From the census, and a glance at the first rows at hand."""
+    census, space = model.head.census, model.settings.clustering.space
+    glances = (rows.take(_glance(len(rows))).clustered() for rows in model.table.parts())
+    if not census.rows or (rows := next(filter(len, glances), None)) is None:
+        return []
+    if (causes := place_advice(space, rows.values.coordinates)) or census.rows < _ENOUGH_ROWS:
         return causes
-    shape = shape_advice(1 - float(sizes.sum()), float(np.max(sizes, initial=0)), "--min-samples")
-    return [f"{line}; densetide suggest lists settings for a new state" for line in shape] + scale_advice(
-        engine.settings.space, coordinates, engine.columns
+    shape = shape_advice(
+        census.noise / census.rows, int(census.sizes.max(initial=0)) / census.rows, "--min-samples"
     )
+    ways = [f"{line}; densetide suggest lists settings, and densetide retune applies them" for line in shape]
+    return ways + scale_advice(space, rows.values.coordinates, model.settings.columns)
 
 
 def stream_advice(engine: StreamEngine) -> list[str]:
     memory, outcome = engine.recluster()
     held, sizes, space = float(outcome.weights.sum()), outcome.roster.weights, memory.choice.space
-    swapped = swapped_places(space.metric, engine.columns, engine.notes.facts)
+    swapped = swapped_places(space.metric, engine.columns, engine.notes.facts.get("latitude_given", False))
     causes = [swapped] if swapped else []
     centres = memory.leaders.means[outcome.minis[_glance(len(outcome.minis))], 0]
     if space.metric == "haversine" and len(centres):

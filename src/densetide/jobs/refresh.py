@@ -1,139 +1,77 @@
-"""Refresh a state file from input files."""
+"""The one refresh, whether the rows come from files, a database or Dask.
 
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
-from pathlib import Path
+    source -> request -> plan -> outcome -> run -> outputs -> commit
+
+Every refusal comes by the end of the plan, before anything has changed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from densetide.core.files import locked
-from densetide.core.ids import read_ids as as_ids
-from densetide.core.state import load_state, save_state
-from densetide.io import Rows, read_ids, read_rows, write_table
-from densetide.io.header import MissingColumnsError
-from densetide.io.rows import join_rows
-from densetide.jobs.applied import Fingerprint, bare_fingerprints, rows_not_applied
-from densetide.jobs.cutoff import refuse_cut_off
-from densetide.jobs.options import RowOptions
-from densetide.jobs.outputs import check_paths, write_report
-from densetide.jobs.requests import NO_IDS
-from densetide.jobs.summary import refresh_facts
-from densetide.jobs.table import ClusteredTable, ModelOptions
+from densetide.exact.changes import Counts
+from densetide.exact.window import confirms
+from densetide.jobs.outputs import Outputs
+from densetide.jobs.summary import Act, Summary, summarise
+from densetide.model.model import Model
+from densetide.model.table import Plan
 from densetide.runtime.threads import announce
 
-_STARTS_TRIED = 8
+#: Reads a request of the kind that the model's table takes.
+Source = Callable[[Model], Any]
 
 
 @dataclass(frozen=True)
-class Refresh:
-    inputs: Sequence[str]
-    state: str
-    rows: RowOptions
-    model: ModelOptions
-    snapshot: bool = False
-    delete: str | None = None
+class Guards:
     allow_purge: bool = False
     dry_run: bool = False
-    labels: str | None = None
-    changes: str | None = None
-    report: str | None = None
-
-    @property
-    def outputs(self) -> list[str]:
-        return [path for path in (self.labels, self.changes, self.report) if path]
-
-    def check(self) -> None:
-        if not (self.inputs or self.delete):
-            raise ValueError("give at least one input file, or --delete FILE")
-        if self.snapshot and (self.rows.op or self.delete):
-            raise ValueError(
-                "--snapshot says that the input is the whole table, so it cannot go with --op or --delete"
-            )
-        check_paths(self.state, [*self.inputs, self.delete], [self.labels, self.changes], self.report)
 
 
-def refresh(job: Refresh) -> dict[str, Any]:
-    """Returns the facts of the run. The state is written last: if an output fails, a rerun yields it again."""
-    job.check()
-    with locked(job.state):
-        announce("loading the state")
-        table = ClusteredTable(
-            load_state(job.state) if Path(job.state).exists() else None, job.rows, job.model
-        )
-        if table.layout.id is None and (job.snapshot or table.layout.op):
-            raise ValueError("--snapshot and --op need --id, to tell which rows are the same as before")
-        announce("reading")
-        rows, skipped = (
-            _read_new_rows(table, job) if table.layout.id is None else (_read_by_id(table, job), [])
-        )
-        delete = (
-            as_ids(read_ids(job.delete, table.layout.id or "id", table.dialect)) if job.delete else NO_IDS
-        )
-        if table.layout.id is not None and len(rows):
-            is_unusual = not table.notes.get("unended")  # some writers never end their last line
-            refuse_cut_off(table.engine, rows, job.snapshot and is_unusual and not job.allow_purge)
-            table.notes["unended"] = bool(rows.unended)
+def refresh(source: Source, model: Model, outputs: Outputs, guards: Guards) -> Summary:
+    """The commit comes last, so if an output fails, the same run can be made again."""
+    announce("reading")
+    request = source(model)
+    announce("comparing")
+    was_undecided, plan = model.settings.undecided, model.table.plan(model.head, request)
+    run, counts, repeats = None, plan.counts, _repeated_run(model, plan)
+    if repeats:
+        counts = Counts(0, 0, 0, 0, counts.inserted + counts.corrected + counts.unchanged, counts.unknown)
+    else:
+        if not guards.allow_purge:
+            _refuse_purge(counts, model.head.census.rows, plan.rows)
         announce("clustering")
-        changes = table.apply(rows, snapshot=job.snapshot, delete=delete, allow_purge=job.allow_purge)
-        announce("writing")
-        if job.labels:
-            write_table(table.labels(), job.labels)
-        if job.changes:
-            write_table(changes.to_arrow(), job.changes)
-        if job.report:
-            write_report(table.engine, job.report, changes)
-        facts = refresh_facts(table, changes, job.dry_run) | {"skipped": skipped, "outputs": job.outputs}
-        if not job.dry_run:
-            save_state(table.state(), job.state)
-        return facts
+        run = model.record("refresh", plan.apply(), plan.digest, plan.inputs)
+    chose = was_undecided and not model.settings.undecided
+    return conclude(model, Act(run, counts, plan, repeats, chose), outputs, guards.dry_run)
 
 
-def _read_by_id(table: ClusteredTable, job: Refresh) -> Rows:
-    """A remembered ``--op`` column is obeyed where a file has it, so that its deletes never count as rows."""
-    plain, remembered = replace(table.layout, op=None), table.layout.op and not job.rows.op
-    if job.snapshot or not remembered or not job.inputs:
-        return read_rows(job.inputs, plain if job.snapshot else table.layout, table.dialect)
-    parts = []
-    for path in job.inputs:
-        try:
-            parts.append(read_rows([path], table.layout, table.dialect))
-        except MissingColumnsError as error:
-            if error.missing != [table.layout.op] or path == "-":
-                raise
-            parts.append(read_rows([path], plain, table.dialect))
-    if any(part.ops is not None for part in parts):
-        parts = [replace(part, ops=np.zeros(len(part), bool)) if part.ops is None else part for part in parts]
-    return join_rows(parts)
+def conclude(model: Model, act: Act, outputs: Outputs, dry_run: bool) -> Summary:
+    """Write the outputs of the run that was just recorded, or of the one that is repeated, and commit."""
+    announce("writing")
+    last = model.head.run
+    outputs.write(model, since=last - 1 if act.run or act.repeats else last)
+    summary = summarise(model, act, dry_run, outputs.paths)
+    if not dry_run:
+        model.commit()
+    return summary
 
 
-def _read_new_rows(table: ClusteredTable, job: Refresh) -> tuple[Rows, list[str]]:
-    """For a table without ids: the rows that no earlier input had, and the inputs that have none."""
-    applied = [Fingerprint(*each) for each in table.notes.get("inputs", [])]
-    parts, skipped = [read_rows([], table.layout)], []
-    for path in job.inputs:
-        if not len(rows := read_rows([path], table.layout, table.dialect)):
-            continue
-        digests = table.notes.get("applied", [])
-        bare = bare_fingerprints(digests, rows, _likely_lengths(table, rows)) if digests else []
-        if len(new := rows_not_applied(rows, applied + bare, path)):
-            applied.append(Fingerprint.of(rows))
-            parts.append(new)
-        else:
-            skipped.append(path)
-    table.notes["inputs"] = [list(astuple(each)) for each in applied]
-    return join_rows(parts), skipped
+def _repeated_run(model: Model, plan: Plan) -> int | None:
+    """The last run, if this is its input again, as when a job is retried."""
+    if plan.digest and model.head.run and model.log(model.head.run)[0].digest == plan.digest:
+        return model.head.run
+    return None
 
 
-def _likely_lengths(table: ClusteredTable, rows: Rows) -> list[int]:
-    """How long this input may have been: as long as now, or as the model's rows agree with its own."""
-    lengths = [len(rows), table.notes.get("numbered", 0)]
-    with table.engine.reading() as store:
-        if not len(held := store.all_rows()):
-            return lengths
-        starts = np.flatnonzero((held.coordinates == rows.coordinates[0]).all(axis=1))
-        for start in starts[-_STARTS_TRIED:]:
-            theirs = held.coordinates[start : start + len(rows)]
-            differs = (theirs != rows.coordinates[: len(theirs)]).any(axis=1)
-            lengths += [int(np.append(differs, True).argmax()), lengths[1] - int(held.ids.keys[start])]
-    return lengths
+def _refuse_purge(counts: Counts, before: int, after: int) -> None:
+    """A window may turn over its rows, or follow a confirmed jump; but a few rows must not nearly empty it."""
+    is_jump = after <= counts.inserted + counts.corrected + counts.unchanged and confirms(after, before)
+    if 2 * counts.deleted > before:
+        problem = f"this would remove {counts.deleted:,} of the {before:,} rows. Is the input complete?"
+    elif counts.expired and 10 * after < before and not is_jump:
+        problem = (
+            f"the window would keep only {after:,} rows, down from {before:,}. Is a time in the far future?"
+        )
+    else:
+        return
+    raise ValueError(f"{problem} Nothing was changed; if this is meant, add --allow-purge")

@@ -10,19 +10,21 @@ from typing import Any
 
 from densetide.core.events import Events
 from densetide.core.files import locked
-from densetide.core.state import State, load_state, save_state
-from densetide.io import Block, Layout
+from densetide.core.state import State, save_state
+from densetide.io import Block
 from densetide.io.known_files import LastRowGrewError
 from densetide.jobs.bad_rows import BadRows
 from densetide.jobs.feeding import event_table, label_schema, screen
 from densetide.jobs.learning import Learner
-from densetide.jobs.options import RowOptions, remember
-from densetide.jobs.outputs import check_paths, write_report
+from densetide.jobs.paths import check_paths, write_report
 from densetide.jobs.rewind import Rewind, snapshot
 from densetide.jobs.sources import Source, open_files, open_topic
 from densetide.jobs.stream_outputs import StreamOutputs
 from densetide.jobs.stream_setup import StreamOptions, open_engine, scale_from_file, stream_facts
 from densetide.jobs.timekeeping import Timekeeper
+from densetide.model.opening import load_bare
+from densetide.model.options import RowOptions
+from densetide.model.settings import Reading
 from densetide.runtime.interrupts import catching
 from densetide.stream import persistence
 
@@ -50,7 +52,7 @@ def follow(job: Stream, complain: Callable[[str], None]) -> dict[str, Any]:
     with ExitStack() as stack:
         if job.state:
             stack.enter_context(locked(job.state))
-        state = load_state(job.state) if job.state and Path(job.state).exists() else None
+        state = _load(job.state) if job.state and Path(job.state).exists() else None
         follower = _Follower(job, complain, state)
         try:
             facts = follower.run()
@@ -63,6 +65,10 @@ def follow(job: Stream, complain: Callable[[str], None]) -> dict[str, Any]:
     if job.report:
         write_report(follower.engine, job.report)
     return facts | {"new_model": bool(job.state) and state is None}
+
+
+def _load(path: str) -> State:
+    return load_bare(path) or State("exact", {}, {})
 
 
 class _Follower:
@@ -103,9 +109,11 @@ class _Follower:
         self.is_past_bad_rows = False  # the place is beyond bad rows that may yet stop the run
 
     def _open_source(self) -> Source:
-        job, layout, dialect = self.job, self._layout(), self.job.rows.dialect(self.notes)
+        job, reading = self.job, self._reading()
+        layout, dialect = reading.layout, reading.dialect
+        assert layout
         self.engine.columns = list(layout.columns)
-        self.notes.update(remember(layout, dialect))
+        self.notes.update(reading.facts())
         if job.input.startswith("kafka://"):
             return open_topic(job.input, layout, dialect, self.notes, job.kafka_config)
         source = Source(job.input, layout, dialect)
@@ -114,14 +122,16 @@ class _Follower:
         retractable = self.rewind.key if self.rewind else None
         return open_files(source, Path(job.state), self.notes, job.resume_after, retractable)
 
-    def _layout(self) -> Layout:
+    def _reading(self) -> Reading:
         """A state that has never had a good row may have been given the wrong columns, so they may change."""
+        stored, rows, engine = Reading.from_facts(self.notes), self.job.rows, self.engine
         try:
-            return self.job.rows.layout(self.notes, self.engine.columns)
+            return stored.reconcile(rows, engine.settings.metric, engine.columns)
         except ValueError:
-            if self.engine.memory or self.notes.get("numbered") or "layout" not in self.notes:
+            if engine.memory or self.notes.get("numbered") or not stored.layout:
                 raise
-            return self.job.rows.layout({}, None if self.job.rows.coordinates else self.engine.columns)
+            columns = None if rows.coordinates else engine.columns
+            return replace(stored, layout=None).reconcile(rows, engine.settings.metric, columns)
 
     def run(self) -> dict[str, Any]:
         self.outputs.claim(self.source.will_repeat)

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from densetide.core.metrics import Space
 from densetide.core.state import State
-from densetide.core.units import span_length
 from densetide.jobs.advice import stream_advice
-from densetide.jobs.options import RowOptions, amount, contradiction
 from densetide.jobs.sources import Source
+from densetide.model.options import RowOptions, amount
+from densetide.model.settings import refuse_contradictions
 from densetide.runtime.threads import ALL_CORES, announce
 from densetide.stream import persistence
 from densetide.stream.engine import StreamEngine
@@ -46,27 +45,11 @@ def open_engine(state: State | None, rows: RowOptions, model: StreamOptions) -> 
                 "with --time, say how fast to forget in its units: --half-life or --window, such as 30d"
             )
         given["metric"] = rows.first_metric
-        engine = StreamEngine(Settings(**given), ALL_CORES)
-        engine.notes.facts["latitude_given"] = bool(rows.lat)
-        return engine
+        return StreamEngine(Settings(**given), ALL_CORES)
     engine = persistence.from_state(state, ALL_CORES)
     stored = engine.settings if engine.settings.window is None else replace(engine.settings, half_life=None)
-    for name, value in given.items():
-        if _meaning(name, value, engine.space) != _meaning(name, getattr(stored, name), engine.space):
-            raise contradiction(f"--{name.replace('_', '-')}", value, getattr(stored, name))
-    engine.columns = engine.columns or rows.columns_for(engine.settings.metric)
-    if rows.lat:
-        engine.notes.facts["latitude_given"] = True
+    refuse_contradictions(given, vars(stored), engine.space)
     return engine
-
-
-def _meaning(name: str, value: Any, space: Space) -> Any:
-    """So that 1km is 1000m, and 1d is 24h."""
-    if value in (None, AUTO):
-        return value
-    if name in ("half_life", "window"):
-        return span_length(value, name)
-    return space.radius(value) if name == "eps" else value
 
 
 def scale_from_file(engine: StreamEngine, source: Source) -> None:

@@ -10,7 +10,7 @@ from densetide.core.metrics import Space, check_metric
 from densetide.core.weights import read_weights
 from densetide.io import read_rows
 from densetide.jobs.advice import IDLE_TIME, place_advice, scale_advice, shape_advice
-from densetide.jobs.options import RowOptions
+from densetide.model.options import RowOptions
 from densetide.report.words import counted
 from densetide.runtime.threads import ALL_CORES
 from densetide.tuning import suggest
@@ -18,9 +18,9 @@ from densetide.tuning import suggest
 
 def suggest_for_files(inputs: list[str], options: RowOptions, min_samples: int | None) -> dict[str, Any]:
     """What a first ``refresh`` of these files would choose, and why."""
-    space, layout = Space(check_metric(options.first_metric)), options.layout({})
+    space, layout = Space(check_metric(options.first_metric)), options.layout()
     space.check_scale(options.scale)
-    read, columns = read_rows(inputs, layout, options.dialect({})), list(layout.columns)
+    read, columns = read_rows(inputs, layout, options.dialect()), list(layout.columns)
     empty = np.isnan(read.coordinates).any(axis=1)
     rows = read.take(np.flatnonzero(~empty)) if empty.any() else read
     try:

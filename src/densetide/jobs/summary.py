@@ -1,154 +1,127 @@
-"""The facts that commands report: as a dictionary for ``--json``, and as lines for people."""
+"""What ``info`` and a run of an exact model report."""
 
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from densetide.core.events import KINDS, Event, Events
-from densetide.exact.changes import Changes
+from densetide.core.events import Events
+from densetide.core.results import Result
+from densetide.exact.changes import Counts
 from densetide.jobs.advice import settings_advice, table_advice
-from densetide.jobs.table import ClusteredTable
-from densetide.report.words import counted
-
-_LISTED = 5
-_NEW_MODEL = "Starting a new model, as there was none"
+from densetide.model.model import Model
+from densetide.model.runs import Run
+from densetide.model.table import Plan
 
 
-def table_facts(table: ClusteredTable) -> dict[str, Any]:
-    engine, sizes = table.engine, table.engine.cluster_sizes()[1]
-    settings = engine.settings.facts() | {
-        "scale": table.notes.get("scale"),
-        "columns": engine.columns,
-        "id": table.layout.id,
-    }
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Standing(Result):
+    """An exact model as it is now."""
+
+    engine: str = "exact"
+    rows: int  # those that are clustered, noise included
+    clusters: int
+    noise: int
+    largest: int
+    unclustered: int  # rows with an empty coordinate
+    set_aside: int  # rows that are dated far ahead
+    batches: int
+    run: int  # the last one
+    settings: dict[str, Any]
+    advice: list[str]
+    partitions: int | None = None  # on Dask
+    halo_rows: int | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Info(Standing):
+    oldest_run: int  # the earliest that can be exported, or gone back to
+    format: int
+    bytes: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Summary(Standing):
+    """What a refresh, an undo or a retune did, and the model afterwards."""
+
+    is_run: bool  # whether it changed the model
+    repeats: int | None = None  # the last run, if its input came again; its outputs were written again
+    restores: int | None = None  # the run that an undo went back to
+    inserted: int
+    corrected: int
+    deleted: int
+    expired: int
+    unchanged: int
+    unknown: int  # ids to delete that the model did not have
+    changed: int  # how many rows' labels
+    born: int
+    died: int
+    merged: int
+    split: int
+    events: Events
+    dry_run: bool
+    new_model: bool
+    eps_chosen: bool = False
+    outputs: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # inputs whose rows were all applied before
+    read: int | None = None  # rows of a database's table
+    rewritten: int | None = None  # on Dask: partitions
+
+
+def standing_of(model: Model) -> dict[str, Any]:
+    """The fields of ``Standing``, from the head alone."""
+    head, census = model.head, model.head.census
     return {
-        "engine": "exact",
-        "rows": len(engine),
-        "clusters": len(sizes),
-        "noise": len(engine) - int(sizes.sum()),
-        "largest": int(np.max(sizes, initial=0)),
-        "unclustered": len(table.blank),
-        "batches": engine.version.counters.batches,
-        "set_aside": len(engine.waiting),
-        "settings": settings,
-        "advice": settings_advice(table),
+        "rows": census.rows,
+        "clusters": len(census.ids),
+        "noise": census.noise,
+        "largest": int(census.sizes.max(initial=0)),
+        "unclustered": census.blank,
+        "set_aside": census.waiting,
+        "batches": head.counters.batches,
+        "run": head.run,
+        "settings": head.settings.shown(),
+        "advice": settings_advice(head.settings),
     }
 
 
-def refresh_facts(table: ClusteredTable, changes: Changes, dry_run: bool = False) -> dict[str, Any]:
-    return (
-        table_facts(table)
-        | changes.counts._asdict()
-        | changes.events.counts()
-        | {
-            "changed": len(changes),
-            "dry_run": dry_run,
-            "eps_chosen": table.chose,
-            "new_model": table.is_new,
-            "advice": table.set_aside + settings_advice(table) + table_advice(table.engine),
-        }
-        | {"events": [event._asdict() for event in changes.events]}
+def info_of(model: Model) -> Info:
+    """The rows are read too, so that damage shows."""
+    standing = standing_of(model)
+    standing.update(each for each in model.table.figures().items() if each[0] in Info.__dataclass_fields__)
+    oldest = min(model.head.oldest, model.head.run)
+    return Info(**standing, oldest_run=oldest, format=model.format, bytes=model.store.size())
+
+
+class Act(NamedTuple):
+    """What was just done to a model."""
+
+    run: Run | None  # None if nothing changed
+    counts: Counts
+    plan: Plan | None = None  # for a refresh
+    repeats: int | None = None
+    eps_chosen: bool = False
+
+
+def summarise(model: Model, act: Act, dry_run: bool, outputs: list[str]) -> Summary:
+    run, plan, facts = act.run, act.plan, standing_of(model)
+    events = run.events if run else Events()
+    facts["advice"] = (plan.set_aside if plan else []) + facts["advice"] + table_advice(model)
+    for figures in (
+        act.counts._asdict(),
+        events.counts(),
+        model.table.figures(),
+        plan.figures if plan else {},
+    ):
+        facts.update(figures)
+    return Summary(
+        **facts,
+        is_run=run is not None,
+        repeats=act.repeats,
+        restores=run.restores if run else None,
+        changed=(run and run.changed) or 0,
+        events=events,
+        dry_run=dry_run,
+        new_model=model.is_new,
+        eps_chosen=act.eps_chosen,
+        outputs=outputs,
+        skipped=plan.skipped if plan else [],
     )
-
-
-def describe_table(facts: dict[str, Any]) -> str:
-    noise = f"{facts['noise']:,} noise ({facts['noise'] / max(facts['rows'], 1):.0%})"
-    blank = (
-        f"; {facts['unclustered']:,} more with an empty coordinate are not clustered"
-        if facts["unclustered"]
-        else ""
-    )
-    aside = f"; {facts['set_aside']:,} dated far ahead set aside" * bool(facts["set_aside"])
-    return f"{counted(facts['rows'], 'row')}, {counted(facts['clusters'], 'cluster')}, {noise}{blank}{aside}"
-
-
-def describe_refresh(facts: dict[str, Any]) -> Iterator[str]:
-    if facts["new_model"]:
-        yield _NEW_MODEL
-    if facts["eps_chosen"]:
-        settings = facts["settings"]
-        yield f"Chosen from the data: --eps {settings['eps']} --min-samples {settings['min_samples']}"
-    names = {name: name for name in ("inserted", "corrected", "deleted", "expired", "unchanged")}
-    done = [
-        f"{facts[name]:,} {word}"
-        for name, word in (names | {"unknown": "to delete were unknown"}).items()
-        if facts[name]
-    ]
-    yield f"Rows: {', '.join(done) or 'none'}; {counted(facts['changed'], 'label')} changed"
-    yield from describe_events(Events(Event(**event) for event in facts["events"]), "rows")
-    yield f"Now: {describe_table(facts)}"
-    yield from (f"Note: {line}" for line in facts["advice"])
-    if facts["dry_run"]:
-        written = ", ".join("standard output" if path == "-" else path for path in facts.get("outputs", ()))
-        yield "Dry run: the model was not saved" + f"; wrote {written}" * bool(written)
-
-
-def describe_events(events: Events, unit: str) -> Iterator[str]:
-    yield "Clusters: " + ", ".join(f"{number:,} {kind}" for kind, number in events.counts().items())
-    for kind, cluster, others, size in events.largest(_LISTED):
-        named = ", ".join(f"#{other}" for other in others[:_LISTED]) + (
-            ", ..." if len(others) > _LISTED else ""
-        )
-        deed = {
-            "born": "was born",
-            "died": "died",
-            "merged": f"took in {named}",
-            "split": f"split off {named}",
-        }[kind]
-        yield f"  #{cluster} {deed} ({size:,.0f} {unit})"
-    if len(events) > _LISTED:
-        yield f"  and {len(events) - _LISTED:,} smaller"
-
-
-def describe_summary(facts: dict[str, Any]) -> str:
-    return (
-        f"{counted(facts['clusters'], 'cluster')} among {counted(facts['leaders'], 'leader')}, after "
-        f"{counted(facts['rows'], 'row')}"
-    )
-
-
-def describe_stream(facts: dict[str, Any]) -> Iterator[str]:
-    if facts["new_model"]:
-        yield _NEW_MODEL
-    if facts["eps_chosen"]:
-        yield (
-            f"Chosen from the data: --eps {facts['settings']['eps']} --min-weight "
-            f"{facts['settings']['min_weight']:.3g}"
-        )
-    words = {
-        "noise": "of them noise",
-        "unclustered": "not clustered (an empty coordinate)",
-        "bad": "bad and left out",
-    }
-    yield ", ".join(
-        [
-            f"Rows: {facts['learned']:,} learned",
-            *(f"{facts[name]:,} {word}" for name, word in words.items() if facts[name]),
-        ]
-    )
-    yield "Clusters: " + ", ".join(f"{facts[kind]:,} {kind}" for kind in KINDS)
-    yield f"Now: {describe_summary(facts)}"
-    yield from (f"Note: {line}" for line in facts["advice"])
-    if facts["stopped_by"]:
-        yield f"Stopped by {facts['stopped_by']}"
-
-
-def describe_state(facts: dict[str, Any]) -> Iterator[str]:
-    exact = facts["engine"] == "exact"
-    yield f"{'Exact DBSCAN' if exact else 'LeaDen-Stream'}: {(describe_table if exact else describe_summary)(facts)}"
-    for name, value in facts["settings"].items():
-        if value is not None and value is not False and name != "covariance":
-            plain = f"{value:.10g}" if isinstance(value, float) else value
-            yield f"  {name}: {', '.join(value) if isinstance(value, list) else plain}"
-    yield from (f"Note: {line}" for line in facts["advice"])
-
-
-def describe_merge(facts: dict[str, Any]) -> Iterator[str]:
-    yield from describe_events(Events(Event(**event) for event in facts["events"]), "rows")
-    for path, pairs in facts["cluster_maps"].items():
-        listed = [f"#{old} is now #{new}" for old, new in list(pairs.items())[:_LISTED]]
-        yield f"Of {path}: {', '.join(listed) or 'no clusters'}" + " (--json lists all)" * (
-            len(pairs) > _LISTED
-        )
-    yield f"Now: {describe_table(facts)}"

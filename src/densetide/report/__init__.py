@@ -36,5 +36,6 @@ def plot(engine: Any, changes: Any = None) -> Page:
     return Page(render(subject_of(engine, changes)))
 
 
-def write_page(engine: Any, path: str | os.PathLike[str], changes: Any = None) -> None:
-    plot(engine, changes).save(path)
+def write_page(model: Any, path: str | os.PathLike[str]) -> None:
+    """Of an exact model with its runs, or of a stream engine."""
+    plot(model).save(path)

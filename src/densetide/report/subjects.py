@@ -1,25 +1,30 @@
 """What a page shows, read from either engine. Nothing here knows how it is drawn."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from densetide.core.events import Events
+from densetide.core.events import KINDS, Events
 from densetide.core.ids import Ids
 from densetide.core.metrics import Space
 from densetide.core.table import Table
 from densetide.exact.changes import Changes
 from densetide.exact.engine import ExactEngine
+from densetide.model.engines import restore_engine
+from densetide.model.model import Model
+from densetide.model.runs import LARGEST
 from densetide.report.sampling import sample
-from densetide.report.views import Views, kept_views, views_of
+from densetide.report.views import Views, last_changes, views_of
 from densetide.report.words import counted, number, shortened
 from densetide.stream.engine import StreamEngine
 from densetide.stream.leaders import living
 
 _ROWS, _MINIS, _MICROS = 100_000, 50_000, 20_000
 _ID_BYTES = 3_000_000
+
+_RUNS = 400
 
 
 @dataclass
@@ -58,14 +63,44 @@ class Subject:
     refresh: Refresh | None = None
 
 
-def subject_of(engine: ExactEngine | StreamEngine, changes: Changes | None) -> Subject:
+def subject_of(engine: Model | ExactEngine | StreamEngine, changes: Changes | None) -> Subject:
+    if isinstance(engine, Model):
+        return _model_subject(engine)
     if isinstance(engine, StreamEngine):
         if changes is not None:
             raise ValueError("a stream has no batches to compare, so plot takes no changes")
         with engine.lock:
             return _stream_subject(engine)
     with engine.reading():
-        return _exact_subject(engine, kept_views(engine) if changes is None else views_of(engine, changes))
+        return _exact_subject(engine, None if changes is None else views_of(engine, changes))
+
+
+def _model_subject(model: Model) -> Subject:
+    """A stored model's clusters, its runs, and the views of the last one."""
+    if not model.table.is_whole:
+        raise ValueError("a report needs all rows on one machine; export --labels, and plot a region of them")
+    head, log = model.head, model.log(max(model.head.run - _RUNS, 0) + 1)
+    rows = model.all_rows_at(head.run).clustered().oldest_first()
+    engine = restore_engine(head, rows)
+    is_batch = head.run > head.oldest and log[-1].run.kind in ("refresh", "merge")
+    views = views_of(engine, last_changes(model, rows)) if is_batch else None
+    subject = _exact_subject(engine, views)
+    history = [
+        {
+            "at": run.run,
+            "time": run.time.isoformat(timespec="seconds") if run.time else "",
+            "clusters": run.clusters,
+            "sizes": sizes,
+            "counts": {kind: run[kind] for kind in KINDS},
+            "events": run.events.largest(LARGEST),
+        }
+        for run, sizes in ((entry.run, entry.largest) for entry in log)
+    ]
+    events, settings = (
+        log[-1].run.events if log else Events(),
+        subject.settings | {"scale": head.settings.scale},
+    )
+    return replace(subject, settings=settings, events=events, history=history)
 
 
 def _exact_subject(engine: ExactEngine, views: Views | None) -> Subject:
@@ -101,13 +136,13 @@ def _exact_subject(engine: ExactEngine, views: Views | None) -> Subject:
             "Noise": f"{np.count_nonzero(labels < 0) / max(len(rows), 1):.1%}",
             "Batches": f"{batches:,}",
         },
-        settings=engine.settings.facts() | {"scale": engine.notes.facts.get("scale")},
+        settings=engine.settings.facts(),
         space=engine.settings.space,
         columns=_column_names(engine, engine.settings.space),
         clusters=clusters,
         sizes=clusters["size"],
         events=engine.events,
-        history=engine.notes.facts.get("history", []),
+        history=[],
         dots=dots,
         caption=caption,
         refresh=refresh,

@@ -1,20 +1,27 @@
-"""The paper's views of a refresh, as a bounded sample that a state can keep."""
+"""The paper's views of a refresh, as a bounded sample."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from densetide.core.events import Events
 from densetide.core.id_index import ABSENT, rows_of
-from densetide.exact.changes import Changes
+from densetide.exact.changes import Changes, Standings
 from densetide.exact.engine import ExactEngine
+from densetide.exact.ledger import GONE
+from densetide.exact.reclustering import views_afresh
+from densetide.model.delta import Delta
+from densetide.model.model import Model
+from densetide.model.rows import StoredRows
 from densetide.report.sampling import sample
+from densetide.runtime.threads import ALL_CORES
 
 _OLD_ROWS, _NEW_ROWS = 15_000, 8_000
-_PREFIX = "view_"
 
 
 class Views(NamedTuple):
-    """Rows are positions among the living rows, oldest first, which a save and load leave alone."""
+    """Rows are positions among the living rows, oldest first."""
 
     old_rows: np.ndarray
     old_labels: np.ndarray  # before the batch
@@ -35,7 +42,7 @@ def views_of(engine: ExactEngine, changes: Changes) -> Views | None:
         is_latest = np.array_equal(store.find(changes.added), living[stayed:])
         if not (is_latest and np.array_equal(engine.standing_of(moved.ids)[0], moved.after)):
             raise ValueError("these changes are not those of this model's latest batch")
-        # A refresh must not pay for a pass over every row, so the old ones are thinned evenly first.
+        # The old rows are thinned evenly first, which spares looking each one up.
         pool = np.linspace(0, stayed - 1, min(stayed, 8 * _OLD_ROWS)).round().astype(np.int32)
         labels, change = store.labels(living[pool]), rows_of(moved.ids, store.ids.take(living[pool]))
         labels[change != ABSENT] = moved.before[change[change != ABSENT]]
@@ -46,18 +53,12 @@ def views_of(engine: ExactEngine, changes: Changes) -> Views | None:
     return Views(pool[old], labels[old], stayed + new, own[new], intersects[new], totals)
 
 
-def keep_views(engine: ExactEngine, changes: Changes) -> None:
-    """Note the views for a later report; not those of a reclustered batch, which would cost a second fit."""
-    views = None if changes.reclustered else views_of(engine, changes)
-    others = {name: array for name, array in engine.notes.arrays.items() if not name.startswith(_PREFIX)}
-    kept = {_PREFIX + name: array for name, array in views._asdict().items()} if views else {}
-    engine.notes.arrays = others | kept
-
-
-def kept_views(engine: ExactEngine) -> Views | None:
-    """The noted views, unless a later batch has made them stale."""
-    arrays = engine.notes.arrays
-    if any(_PREFIX + name not in arrays for name in Views._fields):
-        return None
-    views = Views(*(arrays[_PREFIX + name] for name in Views._fields))
-    return views if views.totals[0] == engine.version.counters.batches else None
+def last_changes(model: Model, rows: StoredRows) -> Changes:
+    """What the last run did, from its delta. ``rows`` are the model's clustered ones, oldest first."""
+    delta = Delta.net(model.change(model.head.run - 1))
+    is_added = delta.is_new_value & (delta.after > GONE)
+    stayed, shown = len(rows) - int(np.count_nonzero(is_added)), delta.relabelled()
+    standings = Standings(shown.ids, shown.before, shown.after, shown.is_core)
+    views = partial(views_afresh, model.settings.clustering, rows.values, stayed, ALL_CORES)
+    added = rows.ids.take(np.arange(stayed, len(rows)))
+    return Changes(Events(), delta.counts(), 0, False, added, lambda: standings, views)

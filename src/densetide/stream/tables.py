@@ -38,5 +38,6 @@ def clusters(held: Leaders, outcome: Outcome, space: Space, names: list[str] | N
     roster, inside = outcome.roster, outcome.labels >= 0
     places = space.unproject(held.means[outcome.minis[inside], 0])
     which = roster.ids.searchsorted(outcome.labels[inside])
-    measures = measure_clusters(space, places, which, outcome.weights[inside], len(roster.ids))
+    members = places, which, outcome.weights[inside]
+    measures = measure_clusters(space, lambda: [members], len(roster.ids), places.shape[1])
     return Table({"id": roster.ids.copy(), "born": roster.born.copy()} | measures, names)

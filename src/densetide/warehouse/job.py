@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from densetide.jobs.options import RowOptions
 from densetide.jobs.summary import refresh_facts
 from densetide.jobs.table import ClusteredTable, ModelOptions
+from densetide.model.options import RowOptions
 from densetide.runtime.threads import announce
 from densetide.warehouse.connecting import transaction
 from densetide.warehouse.results import Results

@@ -4,19 +4,19 @@ import numpy as np
 
 from densetide.core.id_index import ABSENT, contains
 from densetide.core.ids import read_ids
-from densetide.exact.engine import ExactEngine
 from densetide.io import Rows
+from densetide.model.whole import WholeTable
 
 _LOOKED_AT = 3  # rows after the file's last one, which a snapshot that was cut off would all lack
 _REACH = 1000  # rows from the end, among which to find one that the model has
 
 
-def refuse_cut_off(engine: ExactEngine, rows: Rows, judge_missing_rows: bool) -> None:
+def refuse_cut_off(table: WholeTable, rows: Rows, judge_missing_rows: bool) -> None:
     """Where a last line has no newline, refuse a value that is the start of the stored one, or missing rows."""
     for last in rows.unended:
-        if _is_cut_short(engine, rows.take(slice(last, last + 1))):
+        if _is_cut_short(table, rows.take(slice(last, last + 1))):
             sign = "its value is the start of the one that the model has"
-        elif judge_missing_rows and _lacks_what_followed(engine, rows, last):
+        elif judge_missing_rows and _lacks_what_followed(table, rows, last):
             sign = "the rows that used to follow it are missing"
         else:
             continue
@@ -26,8 +26,8 @@ def refuse_cut_off(engine: ExactEngine, rows: Rows, judge_missing_rows: bool) ->
         )
 
 
-def _is_cut_short(engine: ExactEngine, row: Rows) -> bool:
-    with engine.reading() as store:
+def _is_cut_short(table: WholeTable, row: Rows) -> bool:
+    with table.engine.reading() as store:
         found = store.find(read_ids(row.ids))
         if found[0] == ABSENT or (row.ops is not None and row.ops[0]):
             return False
@@ -40,12 +40,13 @@ def _is_cut_short(engine: ExactEngine, row: Rows) -> bool:
     return after == "nan" or before.startswith(after)
 
 
-def _lacks_what_followed(engine: ExactEngine, rows: Rows, last: int) -> bool:
+def _lacks_what_followed(table: WholeTable, rows: Rows, last: int) -> bool:
     ids = read_ids(rows.ids)
-    with engine.reading() as store:
+    with table.engine.reading() as store:
         found = store.find(ids.take(np.arange(max(last - _REACH, 0), last + 1)))
         if not len(known := found[found != ABSENT]):
             return False
-        living = store.living_rows()
-        followers = store.ids.take(living[living > known[-1]][:_LOOKED_AT])
+    serials = table.rows.serials
+    later = np.flatnonzero(serials > serials[known[-1]])
+    followers = table.rows.ids.take(later[np.argsort(serials[later])[:_LOOKED_AT]])
     return len(followers) == _LOOKED_AT and not contains(ids, followers).any()

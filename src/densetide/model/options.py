@@ -1,13 +1,11 @@
 """The options that say which rows to cluster, and how they combine with those that a state remembers."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from densetide.core.places import latitude_first
 from densetide.io import Dialect, Layout
 from densetide.io.header import fold
-
-_REMEMBERED = ("encoding", "decimal", "dates")
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,10 @@ class RowOptions:
     @classmethod
     def among(cls, values: dict[str, Any]) -> Self:
         """Pick these options out of a command's arguments."""
-        return cls(**{field.name: values.get(field.name) for field in fields(cls)})
+        given = {field.name: values.get(field.name) for field in fields(cls)}
+        if not isinstance(columns := given["columns"], str | None):
+            given["columns"] = ",".join(columns)
+        return cls(**given)
 
     @property
     def coordinates(self) -> tuple[str, ...] | None:
@@ -60,9 +61,9 @@ class RowOptions:
             return None
         return latitude_first(list(names)) if metric == "haversine" and not self.lat else list(names)
 
-    def layout(self, notes: dict[str, Any], columns: list[str] | None = None) -> Layout:
-        """The columns to read. ``notes`` are a state's, and ``columns`` its model's, if it has them."""
-        stored, given = notes.get("layout"), self.coordinates
+    def layout(self, stored: Layout | None = None, columns: list[str] | None = None) -> Layout:
+        """The columns to read, given a model's own layout and coordinates, if it has them."""
+        given = self.coordinates
         if given and columns and sorted(map(fold, given)) != sorted(map(fold, columns)):
             raise contradiction("--columns", ",".join(given), ",".join(columns))
         if self.lat and given and columns and fold(given[0]) != fold(columns[0]):
@@ -72,19 +73,24 @@ class RowOptions:
         if stored is None:
             return Layout(tuple(names), self.id, self.weight, self.time, self.op)
         for name in ("id", "weight", "time"):
-            if (value := getattr(self, name)) and fold(value) != fold(stored[name] or ""):
-                raise contradiction(f"--{name}", value, stored[name])
-        return Layout(tuple(names), stored["id"], stored["weight"], stored["time"], self.op or stored["op"])
+            if (value := getattr(self, name)) and fold(value) != fold(getattr(stored, name) or ""):
+                raise contradiction(f"--{name}", value, getattr(stored, name))
+        return replace(stored, columns=tuple(names), op=self.op or stored.op)
 
-    def dialect(self, notes: dict[str, Any]) -> Dialect:
+    def dialect(self, stored: Dialect | None = None) -> Dialect:
         """How files are written. What an earlier run was told holds until an option says otherwise."""
         given = {field.name: value for field in fields(Dialect) if (value := getattr(self, field.name))}
-        return replace(Dialect(**notes.get("dialect", {})), **given)
+        return replace(stored or Dialect(), **given)
 
 
-def remember(layout: Layout, dialect: Dialect) -> dict[str, Any]:
-    """The notes that let a later run do without these options."""
-    return {"layout": asdict(layout), "dialect": {name: getattr(dialect, name) for name in _REMEMBERED}}
+@dataclass(frozen=True)
+class ModelOptions:
+    """An exact model's. None means not given."""
+
+    eps: Any = None
+    min_samples: int | None = None
+    window: Any = None
+    keep_runs: int | None = None
 
 
 def amount(text: Any) -> Any:
@@ -95,10 +101,11 @@ def amount(text: Any) -> Any:
         return text
 
 
-def contradiction(option: str, given: Any, stored: Any) -> ValueError:
+def contradiction(option: str, given: Any, stored: Any, retunable: bool = False) -> ValueError:
     made = f"without {option}" if stored is None or stored is False else f"with {option} {stored}"
     named = option if given is True else f"{option} {given}"
+    retune = f"or change it and keep the cluster ids, with densetide retune {named}; " * retunable
     return ValueError(
-        f"{named} contradicts the state, which was made {made}. Leave the option out; "
+        f"{named} contradicts the state, which was made {made}. Leave the option out; {retune}"
         "or, to rebuild with it, load all the data into a new state (cluster ids then start afresh)"
     )

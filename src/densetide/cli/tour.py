@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from densetide.cli.describing import describe_run, describe_stream
+from densetide.commands import refresh
 from densetide.core.files import make_folder
 from densetide.core.table import Table
 from densetide.datasets import earthquake_nights
 from densetide.io import write_table
-from densetide.jobs.options import RowOptions
-from densetide.jobs.refresh import Refresh, refresh
 from densetide.jobs.stream import Stream, follow
 from densetide.jobs.stream_setup import StreamOptions
-from densetide.jobs.summary import describe_refresh, describe_stream
-from densetide.jobs.table import ModelOptions
+from densetide.model.options import RowOptions
 
 _MARK = ".densetide-demo"
 _FEED_NIGHTS = 30
-_PLACES = {"id": "id", "lat": "latitude", "lon": "longitude"}
+_PLACES: dict[str, Any] = {"id": "id", "lat": "latitude", "lon": "longitude"}
 
 
 def demo(out: Path) -> Iterator[str]:
@@ -49,9 +49,9 @@ def demo(out: Path) -> Iterator[str]:
         )
         yield f"\n$ densetide refresh {path} --state {state}{settings}"
         report = str(out / "refresh.html") if drawing and night is nights[-1] else None
-        rows, model = RowOptions(op="op", **_PLACES), ModelOptions("2km", 10)
-        yield from describe_refresh(
-            refresh(Refresh([path], state, rows, model, labels=str(out / "labels.csv"), report=report))
+        outputs: dict[str, Any] = {"labels": out / "labels.csv", "report": report}
+        yield from describe_run(
+            refresh(path, state, op="op", eps="2km", min_samples=10, **_PLACES, **outputs)
         )
 
     yield from _stream_tour(out, str(out / "stream.html") if drawing else None)

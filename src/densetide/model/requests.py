@@ -1,19 +1,36 @@
 """From rows as they were read to one batch for the exact engine."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from densetide.core.errors import RowError
 from densetide.core.id_index import last_rows
 from densetide.core.ids import Ids, read_ids
 from densetide.exact.planning import NO_ROWS, RepeatedIdError
 from densetide.io import Rows
+from densetide.model.applied import Fingerprint
 
 NO_IDS = Ids.of_integers(np.empty(0, np.int64))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Request:
+    """What a source asks of a table that one machine holds."""
+
+    rows: Rows
+    delete: Ids = field(default_factory=lambda: NO_IDS)
+    snapshot: bool = False  # the rows are the whole table
+    digest: str = ""
+    inputs: tuple[Fingerprint, ...] = ()
+    skipped: list[str] = field(default_factory=list)
+    figures: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Sorted:
     """Each id is in at most one of these."""
 
     rows: Rows  # to insert or correct
@@ -31,12 +48,12 @@ def is_blank(coordinates: np.ndarray) -> np.ndarray:
     return np.zeros(len(coordinates), bool)
 
 
-def sort_out(rows: Rows, first_number: int) -> Request:
+def sort_out(rows: Rows, first_number: int) -> Sorted:
     """Rows without ids are numbered from ``first_number``. In a change log, an id's last entry wins."""
     ids = read_ids(np.arange(first_number, first_number + len(rows)) if rows.ids is None else rows.ids)
     empty = is_blank(rows.coordinates)
     if rows.ops is None and not empty.any():
-        return Request(rows, ids, NO_IDS, NO_IDS, NO_ROWS, NO_ROWS)
+        return Sorted(rows, ids, NO_IDS, NO_IDS, NO_ROWS, NO_ROWS)
     last, final = last_rows(ids), np.ones(len(rows), bool)
     if last is not None and rows.ops is not None:
         final = last == np.arange(len(rows))
@@ -49,4 +66,17 @@ def sort_out(rows: Rows, first_number: int) -> Request:
         np.flatnonzero(final & kind) for kind in (~deleting & ~empty, ~deleting & empty, deleting)
     )
     later = len(kept) - kept.searchsorted(blank)
-    return Request(rows.take(kept), ids.take(kept), ids.take(blank), ids.take(deleted), blank, later)
+    return Sorted(rows.take(kept), ids.take(kept), ids.take(blank), ids.take(deleted), blank, later)
+
+
+@contextmanager
+def naming_lines(rows: Rows) -> Iterator[None]:
+    try:
+        yield
+    except RepeatedIdError as error:
+        raise ValueError(
+            f"id {error.spelled} is on two rows that differ: {rows.where(error.row)} and {rows.where(error.again)}. "
+            "Name a unique column with --id, or use --op if this is a change log"
+        ) from None
+    except RowError as error:
+        raise ValueError(f"{rows.where(error.row)}: {error.problem}") from None

@@ -1,0 +1,224 @@
+"""Rows in pages by place, like the disk pages of the paper's R*-tree, so that a run rewrites only a few.
+
+A page is its rows' columns, one after another, and then the text of their ids. The *directory* has the
+number of rows and the checksum of each page.
+"""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from densetide.core.ids import Ids
+from densetide.core.state import State, require
+from densetide.exact.batch import Batch
+from densetide.index.distance import LEAF
+from densetide.model.parts import Edit, Key, Store, damaged
+from densetide.model.rows import NO_ROWS, StoredRows
+
+PAGE_ROWS = 256  # in a new page, unless rows are wide
+HOMELESS = -1
+_PAGE_BYTES = 1 << 16
+_BYTES_AT_ONCE = 1 << 22
+_TYPES = {
+    "ids": ("<i8",),
+    "id_lengths": ("<i4",),
+    "coordinates": ("<f8",),
+    "weights": ("<f8",),
+    "times": ("<f8",),
+    "serials": ("<i4", "<i8"),
+    "labels": ("<i4", "<i8"),
+    "is_core": ("|b1",),
+}
+
+
+class Column(NamedTuple):
+    name: str
+    dtype: str
+    width: int
+
+    @property
+    def bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize * self.width
+
+
+@dataclass(frozen=True)
+class Directory:
+    """The arrays have an entry for each page number. A page of no rows is not stored."""
+
+    columns: tuple[Column, ...]
+    sizes: np.ndarray
+    checksums: np.ndarray
+
+    @classmethod
+    def from_state(cls, state: State) -> "Directory":
+        columns = tuple(Column(*column) for column in state.facts["columns"])
+        sizes = state.array("page_sizes", np.int64, None)
+        require(all(each.dtype in _TYPES[each.name] and each.width > 0 for each in columns), "the columns")
+        require(sizes.min(initial=0) >= 0, "the pages")
+        return cls(columns, sizes, state.array("page_checksums", np.int64, len(sizes)))
+
+    def state(self) -> State:
+        return State(
+            "rows", {"columns": self.columns}, {"page_sizes": self.sizes, "page_checksums": self.checksums}
+        )
+
+
+NO_PAGES = Directory((), np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+def read_pages(store: Store, directory: Directory) -> tuple[StoredRows, np.ndarray]:
+    """The rows of all pages in turn, and the page of each."""
+    sizes, checksums, numbers = directory.sizes.tolist(), directory.checksums.tolist(), []
+    count, text = sum(sizes), bytearray()
+    if not count:
+        return NO_ROWS, np.empty(0, np.int32)
+    if count * sum(each.bytes for each in directory.columns) > store.size():
+        raise damaged(store, "pages are missing")
+    arrays = {each.name: np.empty(count * each.width, each.dtype) for each in directory.columns}
+    targets = [(arrays[each.name].view(np.uint8).data, each.bytes) for each in directory.columns]
+    row = 0
+    for number, data in store.read("page"):
+        if number >= len(sizes) or zlib.crc32(data) != checksums[number]:
+            raise damaged(store, "a checksum is wrong")
+        page, size, at = memoryview(data), sizes[number], 0
+        for target, width in targets:
+            target[row * width : (row + size) * width] = page[at : at + size * width]
+            at += size * width
+        text += page[at:]
+        row += size
+        numbers.append(number)
+    if numbers != np.flatnonzero(directory.sizes).tolist():
+        raise damaged(store, "pages are missing")
+
+    if "id_lengths" in arrays:
+        ends = np.append(0, np.cumsum(arrays["id_lengths"], dtype=np.int64))
+        arrays |= {"ids": np.frombuffer(text, np.uint8), "ids_ends": ends}
+    ids, coordinates = Ids.from_arrays(arrays, "ids"), arrays["coordinates"].reshape(count, -1)
+    values = Batch(coordinates, ids, arrays.get("weights"), arrays.get("times"))
+    rows = StoredRows(values, arrays["serials"], arrays["labels"], arrays["is_core"])
+    return rows, np.repeat(np.arange(len(sizes), dtype=np.int32), directory.sizes)
+
+
+def columns_of(rows: StoredRows, largest_number: int) -> tuple[Column, ...]:
+    """Serials and labels take four bytes while they fit."""
+    values, number = rows.values, "<i4" if largest_number < 2**31 else "<i8"
+    return (
+        Column("id_lengths", "<i4", 1) if rows.ids.is_text else Column("ids", "<i8", 1),
+        Column("coordinates", "<f8", max(values.coordinates.shape[1], 1)),
+        *(Column(name, "<f8", 1) for name in ("weights", "times") if getattr(values, name) is not None),
+        Column("serials", number, 1),
+        Column("labels", number, 1),
+        Column("is_core", "|b1", 1),
+    )
+
+
+class Paging(NamedTuple):
+    """The pages to write. One of no rows is removed."""
+
+    numbers: np.ndarray
+    sizes: np.ndarray
+    members: np.ndarray | None  # the rows of each in turn; None if that is all rows, in order
+
+
+def in_arrival_order(count: int, columns: tuple[Column, ...]) -> Paging:
+    """Large pages that take no sorting to write or to read. A run cuts those that it touches by place."""
+    sizes = _cut(count, max(_BYTES_AT_ONCE // sum(each.bytes for each in columns), 1))
+    return Paging(np.arange(len(sizes)), sizes, None)
+
+
+def by_place(
+    pages: np.ndarray, is_stale: np.ndarray, slots: np.ndarray, columns: tuple[Column, ...]
+) -> Paging:
+    """Give each row a page, in ``pages``, and list the pages to write. ``slots`` are the rows' places in the tree.
+
+    A new row joins the page of a row in its leaf, and so do the rows of a page that has shrunk. Those that
+    find none, and the rows of a page that has grown too large, are cut into new pages in the tree's order.
+    """
+    usual = max(min(PAGE_ROWS, _PAGE_BYTES // sum(each.bytes for each in columns)), 4)
+    is_stale = np.append(is_stale, True)  # the last entry is for HOMELESS
+    moving = np.flatnonzero(is_stale[pages])
+    if len(moving) and len(is_stale) > 1:
+        sizes = np.bincount(pages[moving] + 1, minlength=len(is_stale))[1:]
+        pages[moving[np.append(sizes < usual // 4, False)[pages[moving]]]] = HOMELESS
+        homeless = moving[pages[moving] == HOMELESS]
+        pages[homeless] = _pages_beside(homeless, pages, slots)
+        is_stale[pages[homeless]] = True
+        moving = np.flatnonzero(is_stale[pages])
+        sizes = np.bincount(pages[moving] + 1, minlength=len(is_stale))[1:]
+        pages[moving[np.append(sizes > 2 * usual, False)[pages[moving]]]] = HOMELESS
+
+    is_homeless = pages[moving] == HOMELESS
+    homeless, homed = _in_tree_order(moving[is_homeless], slots), moving[~is_homeless]
+    homed = homed[np.argsort(pages[homed], kind="stable")]
+    stale = np.flatnonzero(is_stale[:-1])
+    sizes, new_sizes = np.bincount(pages[homed], minlength=len(is_stale))[stale], _cut(len(homeless), usual)
+    emptied = stale[sizes == 0]
+    new = np.append(emptied, len(is_stale) - 1 + np.arange(len(new_sizes)))[: len(new_sizes)]
+    pages[homeless] = np.repeat(new, new_sizes)
+    kept = ~np.isin(stale, new)
+    return Paging(np.append(stale[kept], new), np.append(sizes[kept], new_sizes), np.append(homed, homeless))
+
+
+def _pages_beside(rows: np.ndarray, pages: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """For each of some rows, the page of any other in its leaf, or HOMELESS."""
+    leaves = slots // LEAF
+    is_wanted = np.zeros(leaves.max() + 1, bool)
+    is_wanted[leaves[rows]] = True
+    beside = np.flatnonzero(is_wanted[leaves])
+    beside = beside[pages[beside] != HOMELESS]
+    page_of_leaf = np.full(len(is_wanted), HOMELESS, pages.dtype)
+    page_of_leaf[leaves[beside]] = pages[beside]
+    return page_of_leaf[leaves[rows]]
+
+
+def _in_tree_order(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    if 8 * len(rows) < len(slots) or not len(rows):
+        return rows[np.argsort(slots[rows])]
+    in_slot = np.full(slots.max() + 1, -1, np.int32)
+    in_slot[slots if len(rows) == len(slots) else slots[rows]] = rows
+    return in_slot[in_slot >= 0]
+
+
+def _cut(count: int, most: int) -> np.ndarray:
+    """Sizes that are as equal as can be."""
+    return np.diff(np.linspace(0, count, -(-count // most) + 1).round().astype(np.int64))
+
+
+def resized(old: Directory, columns: tuple[Column, ...], paging: Paging) -> Directory:
+    """The directory for these pages. ``write_pages`` fills in their checksums."""
+    room = (0, max(int(paging.numbers.max(initial=-1)) + 1 - len(old.sizes), 0))
+    new = Directory(columns, np.pad(old.sizes, room), np.pad(old.checksums, room))
+    new.sizes[paging.numbers] = paging.sizes
+    return new
+
+
+def write_pages(rows: StoredRows, paging: Paging, directory: Directory) -> Iterator[Edit]:
+    ends = np.append(0, np.cumsum(paging.sizes))
+    row_bytes = sum(each.bytes for each in directory.columns)
+    groups = np.flatnonzero(np.diff(ends[:-1] * row_bytes // _BYTES_AT_ONCE, prepend=-1))
+    for first, last in pairwise([*groups.tolist(), len(paging.sizes)]):
+        start, stop = ends[first], ends[last]
+        members = np.arange(start, stop) if paging.members is None else paging.members[start:stop]
+        pages = _encode(rows.take(members), (ends[first : last + 1] - start).tolist(), directory.columns)
+        for number, data in zip(paging.numbers[first:last].tolist(), pages, strict=True):
+            directory.checksums[number] = zlib.crc32(data)
+            yield Key("page", number), data or None
+
+
+def _encode(rows: StoredRows, bounds: list[int], columns: tuple[Column, ...]) -> Iterator[bytes]:
+    ids, values = rows.ids, rows.values
+    arrays = {"ids": ids.keys, "id_lengths": np.diff(ids.offsets), "coordinates": values.coordinates}
+    arrays |= {"weights": values.weights, "times": values.times, **vars(rows)}  # type: ignore[dict-item]
+    sources = [
+        (np.ascontiguousarray(arrays[each.name], each.dtype).reshape(-1).view(np.uint8).data, each.bytes)
+        for each in columns
+    ]
+    for start, stop in pairwise(bounds):
+        pieces = [source[start * width : stop * width] for source, width in sources]
+        if ids.is_text:
+            pieces.append(ids.text.data[ids.offsets[start] : ids.offsets[stop]])
+        yield b"".join(pieces)

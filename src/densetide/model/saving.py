@@ -1,0 +1,119 @@
+"""A model between ``load`` and ``save``. It keeps its history, and all that changes in between is one run."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from densetide.core.events import Events
+from densetide.core.files import locked
+from densetide.core.state import State
+from densetide.exact.engine import ExactEngine
+from densetide.model.applied import Fingerprint
+from densetide.model.file import FileStore
+from densetide.model.head import Head
+from densetide.model.model import Model
+from densetide.model.opening import open_file
+from densetide.model.parts import Edit, Key, MemoryStore, pack, unpack
+from densetide.model.rows import NO_ROWS, StoredRows
+from densetide.model.settings import Settings
+from densetide.model.whole import LATEST, WholeTable
+
+_HISTORY = ("run", "past", "delta")  # the kinds of part that are not made anew by each save
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A model as it was last loaded or saved. Its rows share their values with the engine's."""
+
+    head: Head
+    history: dict[Key, bytes] = field(default_factory=dict)
+    rows: StoredRows = NO_ROWS
+    aside: StoredRows = NO_ROWS
+    next_serial: int = 0
+
+    @classmethod
+    def never(cls, engine: ExactEngine) -> "Saved":
+        return cls(Head(Settings(engine.settings)))
+
+    def model(self, store: MemoryStore | None = None) -> tuple[Model, WholeTable]:
+        store, table = store or MemoryStore("the model"), WholeTable(self.head, self.rows, self.aside)
+        store.parts, table.next_serial, table.keeps_places = self.history, self.next_serial, False
+        return Model(store, self.head, lambda _: table, ()), table
+
+
+def load_model(path: str | os.PathLike[str]) -> tuple[ExactEngine, Saved, dict[str, np.ndarray]]:
+    """The engine, what ``save_model`` needs later, and the arrays that describe the last batch."""
+    with open_file(path) as model:
+        store, table = model.store, model.table
+        assert isinstance(store, FileStore) and isinstance(table, WholeTable)
+        table.put_oldest_first()
+        engine, latest = table.engine, {}
+        if store.has_parts:
+            kinds = [kind for kind in store.kinds() if kind.startswith(_HISTORY)]
+            history = {Key(kind, number): data for kind in kinds for number, data in store.read(kind)}
+            for _, data in store.read(LATEST.kind):
+                latest = unpack(store, data).arrays
+        else:
+            history = {Key("run", entry.run.run): entry.pack() for entry in model.log()}
+            latest = table.latest
+        last_run = [entry.run.events for entry in model.log(model.head.run or 1)]
+        events = Events.from_arrays(latest) if "event_kinds" in latest else Events(*last_run)
+        engine.version = engine.version._replace(events=events)
+        return engine, Saved(model.head, history, table.rows, table.aside, table.next_serial), latest
+
+
+def save_model(
+    engine: ExactEngine,
+    saved: Saved,
+    path: str | os.PathLike[str],
+    latest: dict[str, np.ndarray],
+    kind: str = "save",
+    more_blanks: StoredRows = NO_ROWS,
+    more_inputs: tuple[Fingerprint, ...] = (),
+) -> Saved:
+    """Write the whole file anew. The ``more`` are from models that were merged into this one."""
+    model, table = saved.model(store := _Saving(path))
+    with engine.reading():
+        is_same = (
+            engine.version.counters == saved.head.counters
+            and engine.settings is saved.head.settings.clustering
+        )
+        if not is_same or len(engine.waiting) or saved.head.census.waiting or len(more_blanks):
+            model.record(kind, table.catch_up(saved.head, engine, more_blanks), inputs=more_inputs)
+        store.latest = State("latest", {}, latest | engine.events.arrays())
+    with locked(path):
+        model.commit()
+    return replace(
+        saved,
+        head=model.head,
+        history=store.parts,
+        rows=table.rows,
+        aside=table.aside,
+        next_serial=table.next_serial,
+    )
+
+
+class _Saving(MemoryStore):
+    """Its commit writes a file of the history that it holds and of the edits, and holds only the history."""
+
+    latest: State
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        super().__init__(os.fspath(path))
+
+    def commit(self, edits: Iterable[Edit]) -> None:
+        history: list[Edit] = []
+
+        def every_part() -> Iterator[Edit]:
+            for edit in edits:
+                if edit[0].kind.startswith(_HISTORY):
+                    history.append(edit)
+                else:
+                    yield edit
+            MemoryStore.commit(self, history)
+            yield from self.parts.items()
+            yield LATEST, pack(self.latest)
+
+        FileStore(self.name).replace(every_part())
