@@ -14,7 +14,7 @@ from densetide.model.opening import load_bare
 def info(model: Location, table: str | None = None) -> Info | dict[str, Any]:
     """What a model holds, and the settings that it was made with."""
     if (stream := stream_in(model, table)) and (state := load_bare(model)):
-        return stream_facts(stream) | {"format": state.version, "bytes": Path(model).stat().st_size}
+        return stream_facts(stream.engine) | {"format": state.version, "bytes": Path(model).stat().st_size}
     with open_model(model, table) as opened:
         return info_of(opened)
 
@@ -25,6 +25,6 @@ def report(model: Location, out: Location, table: str | None = None) -> None:
         raise ValueError("give --out a file name, such as clusters.html")
     check_paths(local_path(model, table), [], [], path)
     if stream := stream_in(model, table):
-        return write_report(stream, path)
+        return write_report(stream.engine, path)
     with open_model(model, table) as opened:
         return write_report(opened, path)

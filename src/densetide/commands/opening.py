@@ -2,12 +2,14 @@
 
 import os
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from densetide.core.passwords import is_database_url
 from densetide.model.model import Model
 from densetide.model.opening import load_bare, open_file
+from densetide.model.settings import Reading
 from densetide.stream import persistence
 from densetide.stream.engine import StreamEngine
 
@@ -36,12 +38,20 @@ def is_folder(model: Location) -> bool:
     return "://" in os.fspath(model) or Path(model).is_dir()
 
 
-def stream_in(model: Location, table: str | None) -> StreamEngine | None:
-    """The stream engine that a state file holds, if it holds one."""
+@dataclass(frozen=True)
+class StoredStream:
+    engine: StreamEngine
+    reading: Reading
+
+
+def stream_in(model: Location, table: str | None) -> StoredStream | None:
+    """The stream that a state file holds, if it holds one."""
     if table is not None or is_folder(model) or is_database_url(model):
         return None
     state = load_bare(model)
-    return persistence.from_state(state) if state and state.engine == persistence.ENGINE else None
+    if state is None or state.engine != persistence.ENGINE:
+        return None
+    return StoredStream(persistence.from_state(state), Reading.from_facts(state.facts["notes"]))
 
 
 def local_path(model: Location, table: str | None) -> str | None:
