@@ -37,6 +37,8 @@ class Model:
         self._stored = head if migrated is None else None
         self.is_new = False
         self.format = 2 if migrated is None else 1
+        #: Ends every commit, also one that stored nothing. A database then writes its result tables.
+        self.after_commit: Callable[[], None] = lambda: None
         self._new_entries = {entry.run.run: entry for entry in migrated or ()}
         self._new_deltas: dict[int, Sequence[Delta]] = {}
         self._new_pasts: dict[int, Head] = {}
@@ -190,6 +192,7 @@ class Model:
             self.store.commit(self._edits(head, packed, forgotten))
         self.head = self._stored = head
         self._new_entries, self._new_deltas, self._new_pasts = {}, {}, {}
+        self.after_commit()
 
     def _edits(self, head: Head, packed: bytes, forgotten: list[Entry]) -> Iterator[Edit]:
         for entry in forgotten:  # first, so that what follows reuses their room
