@@ -48,17 +48,19 @@ def contents(site):
         "SELECT * FROM t_clusters ORDER BY 1",
         "SELECT * FROM t_cluster_summary ORDER BY 1",
         "SELECT run, kind, cluster, size FROM t_cluster_events ORDER BY 1, 2, 3",
-        "SELECT * FROM t_cluster_state ORDER BY 1",
+        "SELECT * FROM t_cluster_past ORDER BY until_run, id",
+        "SELECT run, kind, restores, is_kept, past_labels FROM t_cluster_runs ORDER BY 1",
+        "SELECT * FROM t_cluster_state ORDER BY kind, number, part",
     )
     return [site.run(query) for query in queries]
 
 
 def remove_keys(site):
     """Leave the result tables as version 0.1 made them, when only the labels had a key, and not in DuckDB."""
-    for name in ["t_cluster_summary", "t_cluster_state"] + ["t_clusters"] * (site.kind == "duckdb"):
+    for name in ["t_cluster_summary"] + ["t_clusters"] * (site.kind == "duckdb"):
         if site.kind == "sqlite":
             [(sql,)] = site.run(f"SELECT sql FROM sqlite_master WHERE name = '{name}'")
-            remake = [sql.replace(" PRIMARY KEY", ""), f"INSERT INTO {name} SELECT * FROM old"]
+            remake = [sql.replace(', PRIMARY KEY ("cluster")', ""), f"INSERT INTO {name} SELECT * FROM old"]
         else:
             remake = [f"CREATE TABLE {name} AS TABLE old", f"COMMENT ON TABLE {name} IS 'Kept by densetide'"]
         site.run(f"ALTER TABLE {name} RENAME TO old", *remake, "DROP TABLE old")

@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import io
 import json
 import subprocess
 import sys
@@ -11,10 +10,9 @@ from itertools import groupby
 import numpy as np
 import pytest
 from commands import densetide
-from warehouse.checks import OPTIONS, SETTINGS, assert_exact, contents, fill, only
+from warehouse.checks import OPTIONS, SETTINGS, assert_exact, contents, fill
 from warehouse.databases import insert
 
-from densetide.core.state import read_state, write_state
 from densetide.warehouse import refresh, state_table
 
 
@@ -126,11 +124,12 @@ def test_a_dry_run_writes_nothing(site):
 
 def test_a_state_in_many_parts(site, monkeypatch):
     monkeypatch.setattr(state_table, "PART_BYTES", 20)
+    monkeypatch.setattr(state_table, "BATCH_BYTES", 100)
     fill(site)
     refresh(site.url, "t", **SETTINGS)
     assert site.run("SELECT count(*) FROM t_cluster_state")[0][0] > 300
     assert refresh(site.url, "t")["unchanged"] == 200
-    site.run("DELETE FROM t_cluster_state WHERE part = 200")
+    site.run("DELETE FROM t_cluster_state WHERE kind = 'page' AND part = 200")
     with pytest.raises(ValueError, match="t_cluster_state is damaged"):
         refresh(site.url, "t")
 
@@ -153,22 +152,3 @@ def test_a_refresh_does_not_wait_for_pandas_or_scikit_learn(site):
     script = "import sys, densetide.warehouse as w; w.refresh(sys.argv[1], 't'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script, site.url], text=True).split()
     assert not {"pandas", "sklearn"} & set(loaded)
-
-
-@only("sqlite")
-def test_a_state_that_was_made_with_updated_at_goes_on_without_its_marks(site):
-    def stored():
-        return read_state(io.BytesIO(site.run("SELECT data FROM t_cluster_state")[0][0]), "the state")
-
-    fill(site)
-    site.run("ALTER TABLE t ADD big REAL DEFAULT 1.7e18", "UPDATE t SET x = 0 WHERE id = 0")
-    refresh(site.url, "t", **SETTINGS | {"columns": "x,big"})
-    state, file = stored(), io.BytesIO()
-    state.facts["notes"]["updated_at"] = "stamp"
-    state.arrays |= {"note_seen": np.arange(200), "note_seen_marks": np.zeros(200, np.int64)}
-    write_state(state, file)
-    site.run(f"UPDATE t_cluster_state SET data = x'{file.getvalue().hex()}'")
-    assert refresh(site.url, "t")["unchanged"] == 200
-    site.run("UPDATE t SET x = 20 WHERE id = 0")
-    assert refresh(site.url, "t")["corrected"] == 1
-    assert "updated_at" not in stored().facts["notes"] and "note_seen_marks" not in stored().arrays

@@ -4,7 +4,7 @@ import typer
 
 from densetide.cli import options as shared
 from densetide.cli.options import Text, option
-from densetide.cli.output import progress_bar, show
+from densetide.cli.output import keywords, progress_bar, show
 
 
 def warehouse(
@@ -26,17 +26,16 @@ def warehouse(
     eps: shared.Eps = None,
     min_samples: shared.MinSamples = None,
     window: Annotated[Text, option("Keep only so much of the latest --time (30d).", "W", "Model")] = None,
+    keep_runs: shared.KeepRuns = None,
     allow_purge: shared.AllowPurge = False,
     dry_run: shared.DryRun = False,
-    wait: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for another run to finish.")
-    ] = 60.0,
+    wait: shared.Wait = 60.0,
     json: shared.Json = False,
     decimal: shared.Decimal = None,
     dates: shared.Dates = None,
 ) -> None:
     """Keep a database table's clusters up to date, in T_clusters, T_cluster_summary and T_cluster_events."""
-    given = {name: value for name, value in locals().items() if name != "json"}
+    given = keywords(locals())
     from densetide.cli.describing import describe_run
     from densetide.warehouse import refresh
 

@@ -10,14 +10,14 @@ from densetide.core.passwords import without_passwords
 from densetide.runtime.threads import announce
 from densetide.warehouse.database import BusyError, Database, DriverError
 from densetide.warehouse.duck import Duck
-from densetide.warehouse.names import Relation, find_table
+from densetide.warehouse.names import Relation, find_table, with_lost_sources
 from densetide.warehouse.postgres import Postgres
 from densetide.warehouse.sqlite import Sqlite
 
 _RETRY_SECONDS = 0.2
 
 
-def connect(url: str) -> Database:
+def connect(url: str, writing: bool) -> Database:
     scheme, _, rest = url.partition("://")
     scheme = scheme.lower().partition("+")[0]  # SQLAlchemy's URLs name a driver there
     if scheme in ("postgresql", "postgres") and rest:
@@ -27,19 +27,29 @@ def connect(url: str) -> Database:
     if not (path := Path(rest[1:])).is_file():  # the drivers would make an empty one
         shown = without_passwords(rest[1:], [url])
         raise ValueError(f"there is no database file {shown}; an absolute path makes four slashes in the URL")
-    return Duck(path) if scheme == "duckdb" else Sqlite(path)
+    return Duck(path, writing) if scheme == "duckdb" else Sqlite(path)
 
 
 @contextmanager
-def transaction(url: str, table: str, wait: float) -> Iterator[tuple[Database, Relation]]:
-    """The locked database and the table that was named. All is undone unless the block commits."""
+def transaction(
+    url: str, table: str, wait: float, *, writing: bool = True, needs_source: bool = True
+) -> Iterator[tuple[Database, Relation]]:
+    """The database, locked if it is for writing, and the table that was named.
+
+    All is undone unless the block commits.
+    """
     deadline = time.monotonic() + wait
     try:
         while True:
-            with suppress(BusyError), _closing(connect(url)) as database:
-                database.begin()
-                source = find_table(table, database.catalogue())
-                database.lock(source)
+            with suppress(BusyError), _closing(connect(url, writing)) as database:
+                if writing:
+                    database.begin()
+                else:
+                    database.begin_reading()
+                catalogue = database.catalogue()
+                source = find_table(table, catalogue if needs_source else with_lost_sources(catalogue))
+                if writing:
+                    database.lock(source)
                 yield database, source
                 return
             if time.monotonic() >= deadline:

@@ -17,7 +17,7 @@ from densetide.warehouse.database import (
     Key,
     cast,
 )
-from densetide.warehouse.duck_file import refuse_second_instance
+from densetide.warehouse.duck_file import safe_access
 from densetide.warehouse.names import Entry, Relation, literal, quote
 
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER")
@@ -27,8 +27,9 @@ _TURNS: dict[Path, threading.Lock] = {}
 
 class Duck(Database):
     blob_type = "BLOB USING COMPRESSION uncompressed"  # coordinates hardly compress, and trying is slow
+    indexes_parts = False  # an index can stop DuckDB from freeing deleted rows
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, writing: bool) -> None:
         self._duckdb = import_extra("duckdb", "warehouse")
         path = path.resolve()
         with ExitStack() as stack, self._plain_errors():
@@ -36,8 +37,8 @@ class Duck(Database):
             if not turn.acquire(blocking=False):
                 raise BusyError
             stack.callback(turn.release)
-            refuse_second_instance(self._duckdb, path)
-            self._connection = stack.enter_context(self._duckdb.connect(str(path)))
+            read_only = stack.enter_context(safe_access(self._duckdb, path, writing))
+            self._connection = stack.enter_context(self._duckdb.connect(str(path), read_only=read_only))
             self.execute("SET enable_progress_bar = false")  # it would draw on standard output
             self._name = self.rows("SELECT current_database()")[0][0]
             self._held = stack.pop_all()
@@ -74,6 +75,9 @@ class Duck(Database):
 
     def begin(self) -> None:
         self.execute("BEGIN")
+
+    def begin_reading(self) -> None:
+        self.execute("BEGIN TRANSACTION READ ONLY")
 
     def spell(self, relation: Relation) -> str:
         """With the database's name, which a schema may share."""

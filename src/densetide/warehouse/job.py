@@ -1,14 +1,14 @@
 """One refresh, in one transaction."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from densetide.jobs.summary import refresh_facts
-from densetide.jobs.table import ClusteredTable, ModelOptions
-from densetide.model.options import RowOptions
-from densetide.runtime.threads import announce
+from densetide.jobs import refresh as refreshing
+from densetide.jobs.outputs import Outputs
+from densetide.jobs.summary import Summary
+from densetide.model.options import ModelOptions, RowOptions
+from densetide.model.settings import Settings
 from densetide.warehouse.connecting import transaction
-from densetide.warehouse.results import Results
+from densetide.warehouse.opening import open_results
 from densetide.warehouse.source import Source
 
 
@@ -27,17 +27,18 @@ def refresh(
     eps: float | str | None = None,
     min_samples: int | None = None,
     window: float | str | None = None,
+    keep_runs: int | None = None,
     allow_purge: bool = False,
     dry_run: bool = False,
     wait: float = 60.0,
     decimal: str | None = None,
     dates: str | None = None,
-) -> dict[str, Any]:
+) -> Summary:
     """Bring the clusters of a table up to date with its inserts, corrections and deletes.
 
-    The results go to ``T_clusters``, ``T_cluster_summary`` and ``T_cluster_events``, and the model to
-    ``T_cluster_state``, all in one transaction. The first run stores the settings, so later runs need
-    only ``url`` and ``table``.
+    The results go to ``T_clusters``, ``T_cluster_summary`` and ``T_cluster_events``, their history to
+    ``T_cluster_runs`` and ``T_cluster_past``, and the model to ``T_cluster_state``, all in one transaction.
+    The first run stores the settings, so later runs need only ``url`` and ``table``.
 
     Parameters
     ----------
@@ -55,6 +56,8 @@ def refresh(
         ``"standard"`` or ``"minmax"``, fixed by the first run.
     weight, time
         The columns of row weights and of times.
+    keep_runs
+        How many runs can be undone, or have their labels looked up (30). It is remembered.
     allow_purge
         Allow a run that removes more than half of the rows.
     dry_run
@@ -66,7 +69,7 @@ def refresh(
 
     Returns
     -------
-    dict
+    Summary
         What ``densetide warehouse --json`` prints: counts of rows and clusters, and the ``events``.
 
     Raises
@@ -74,32 +77,11 @@ def refresh(
     ValueError
         For bad settings or rows, a lock that stays taken, or any error of the database.
     """
-    columns = columns if columns is None or isinstance(columns, str) else ",".join(columns)
-    rows = RowOptions.among(locals())
+    rows, options = RowOptions.among(locals()), ModelOptions(eps, min_samples, window, keep_runs)
     with transaction(url, table, wait) as (database, relation):
-        announce("loading the state")
-        results = Results(database, relation)
-        clustered = ClusteredTable(results.state.load(), rows, ModelOptions(eps, min_samples, window))
-        if clustered.engine.settings.window is not None and clustered.layout.time is None:
-            raise ValueError("a table's rows have no order of arrival, so --window needs --time")
-        _drop_marks(clustered)
-        results.claim(clustered)
-        announce("reading")
-        source = Source(database, relation, clustered.layout, clustered.dialect)
-        were_blank = clustered.blank
-        found = source.read()
-        announce("clustering")
-        changes = clustered.apply(found, snapshot=True, allow_purge=allow_purge)
-        facts = refresh_facts(clustered, changes, dry_run) | {"read": len(found)}
-        if not dry_run:
-            announce("writing")
-            results.write(clustered, changes, were_blank, source.key)
-            database.execute("COMMIT")
-        return facts
-
-
-def _drop_marks(table: ClusteredTable) -> None:
-    """A state that was made with ``--updated-at`` holds a mark for each row, which nothing reads."""
-    notes = table.engine.notes
-    notes.facts.pop("updated_at", None)
-    notes.arrays = {name: array for name, array in notes.arrays.items() if not name.startswith("seen")}
+        results = open_results(database, relation, lambda: Settings.first(rows, options))
+        model = results.model
+        model.adopt(model.settings.reconcile(rows, options))
+        source = Source(database, relation, model.settings)
+        results.source_key = source.key
+        return refreshing.refresh(source, model, Outputs(), refreshing.Guards(allow_purge, dry_run))

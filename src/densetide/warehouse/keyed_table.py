@@ -45,13 +45,14 @@ class KeyedTable:
                 self._insert_absent()
 
     def fill(self, rows: pa.Table) -> None:
-        """Insert rows into an empty table."""
-        with staged(self.database, rows):
-            self._insert("TRUE")
+        """Insert rows that are all new."""
+        if rows.num_rows:
+            with staged(self.database, rows):
+                self._insert("TRUE")
 
-    def remove(self, keys: pa.Array) -> None:
-        if len(keys):
-            with staged(self.database, pa.Table.from_arrays([keys], ["key"])):
+    def remove(self, keys: pa.Table) -> None:
+        if keys.num_rows:
+            with staged(self.database, keys):
                 self._delete(f"SELECT {self._key[1]} FROM {STAGE}")
 
     @property

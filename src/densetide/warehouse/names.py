@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from densetide.core.passwords import without_passwords
+
+_STATE = "_cluster_state"
+_SUFFIXES = ("_clusters", "_cluster_summary", "_cluster_events", _STATE, "_cluster_runs", "_cluster_past")
 
 
 class Relation(NamedTuple):
@@ -21,6 +24,21 @@ class Entry(NamedTuple):
     visible: bool  # it can be named without its schema
     is_table: bool
     comment: str | None
+
+
+class ResultNames(NamedTuple):
+    """The tables that are kept beside a source."""
+
+    labels: Relation
+    summary: Relation
+    events: Relation
+    state: Relation
+    runs: Relation
+    past: Relation
+
+    @classmethod
+    def beside(cls, source: Relation) -> Self:
+        return cls(*(Relation(source.schema, source.name + suffix) for suffix in _SUFFIXES))
 
 
 def quote(name: str) -> str:
@@ -46,6 +64,17 @@ def find_table(typed: str, catalogue: Sequence[Entry]) -> Relation:
         f"there is no table or view {without_passwords(typed, [typed])!r}"
         + f"; similar: {', '.join(close)}" * bool(close)
     )
+
+
+def with_lost_sources(catalogue: Sequence[Entry]) -> list[Entry]:
+    """Also the tables that are gone, but have left a state. A table that is there keeps its short name."""
+    present = {entry.relation for entry in catalogue}
+    taken = {entry.relation.name for entry in catalogue if entry.visible}
+    entries = list(catalogue)
+    for (schema, name), visible, *_ in catalogue:
+        if (source := Relation(schema, name.removesuffix(_STATE))) not in present:
+            entries.append(Entry(source, visible and source.name not in taken, True, None))
+    return entries
 
 
 def _spellings(entry: Entry) -> list[str]:

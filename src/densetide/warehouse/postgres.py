@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from densetide.warehouse.adbc import AdbcDatabase, Driver
-from densetide.warehouse.database import BusyError, Column, Key, cast
+from densetide.warehouse.database import BusyError, Column, Key, cast, primary_key
 from densetide.warehouse.names import Entry, Relation, literal, quote
 
 _SETTINGS = {
@@ -37,7 +37,13 @@ class Postgres(AdbcDatabase):
         Each statement takes its own snapshot. An older one would hide the commit of the run that we
         waited for, and would show a table that has since been truncated and filled again as empty.
         """
-        self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+        self._begin("READ COMMITTED")
+
+    def begin_reading(self) -> None:
+        self._begin("REPEATABLE READ READ ONLY")
+
+    def _begin(self, mode: str) -> None:
+        self.execute(f"BEGIN ISOLATION LEVEL {mode}")
         for setting, value in _SETTINGS.items():
             self.execute(f"SET LOCAL {setting} = {literal(value)}")
 
@@ -98,17 +104,34 @@ class Postgres(AdbcDatabase):
         if self._may_alter(relation, _HAS_NO_KEY):
             self.execute(f"ALTER TABLE {self.spell(relation)} ADD PRIMARY KEY ({quote(column)})")
 
-    def allow_replication(self, relation: Relation, unique: str | None = None) -> None:
-        if unique:
-            self.add_key(relation, unique)
-        elif self._may_alter(relation, f"relreplident = 'd' AND {_HAS_NO_KEY}"):
+    def allow_replication(self, relation: Relation) -> None:
+        if self._may_alter(relation, f"relreplident = 'd' AND {_HAS_NO_KEY}"):
             self.execute(f"ALTER TABLE {self.spell(relation)} REPLICA IDENTITY FULL")
+
+    def remake(self, relation: Relation, columns: dict[str, str], key: Sequence[str]) -> None:
+        """In place, so that its grants and publications last, and a reader that began earlier sees its rows."""
+        table, present = self.spell(relation), self.column_types(relation)
+        if not self._may_alter(relation):
+            raise ValueError(
+                f"{relation.name} needs more columns for this version of densetide, "
+                "so the table's owner must make this run"
+            )
+        old_keys = self.rows(
+            f"SELECT conname::text FROM pg_constraint WHERE conrelid = {literal(table)}::regclass AND contype = 'p'"
+        )
+        changes = [f"DROP CONSTRAINT {quote(name)}" for (name,) in old_keys]
+        changes += [f"ADD {quote(name)} {kind}" for name, kind in columns.items() if name not in present]
+        self.execute(f"ALTER TABLE {table} REPLICA IDENTITY FULL")  # a published table must have one
+        self.execute(f"DELETE FROM {table}")
+        self.execute(
+            f"ALTER TABLE {table} {', '.join(changes)}, ADD {primary_key(key)}, REPLICA IDENTITY DEFAULT"
+        )
 
     def sign(self, relation: Relation) -> None:
         if self._may_alter(relation):
             super().sign(relation)
 
-    def create(self, relation: Relation, columns: dict[str, str], key: str | None = None) -> None:
+    def create(self, relation: Relation, columns: dict[str, str], key: Sequence[str] = ()) -> None:
         if len(relation.name.encode()) > self.longest_name:
             raise ValueError(
                 f"PostgreSQL would cut the name {relation.name} short; cluster a view with a shorter name"

@@ -3,14 +3,20 @@
 import re
 from dataclasses import replace
 
-from densetide.io import Dialect, Layout, Rows, rows_from_arrow
+from densetide.io import Rows, rows_from_arrow
 from densetide.io.header import require_columns
+from densetide.model.model import Model
+from densetide.model.requests import Request
+from densetide.model.settings import Settings
 from densetide.warehouse.database import Database
 from densetide.warehouse.names import Relation
 
 
 class Source:
-    def __init__(self, database: Database, relation: Relation, layout: Layout, dialect: Dialect) -> None:
+    def __init__(self, database: Database, relation: Relation, settings: Settings) -> None:
+        layout, dialect = settings.layout, settings.reading.dialect
+        if settings.clustering.window is not None and layout.time is None:
+            raise ValueError("a table's rows have no order of arrival, so --window needs --time")
         if layout.id is None:
             raise ValueError("give --id, the table's key, to tell which rows are the same as before")
         self._database, self._relation, self._dialect = database, relation, dialect
@@ -26,7 +32,11 @@ class Source:
         positions = require_columns(found, names, self._relation.name)
         return [found[positions[name]] for name in names]
 
-    def read(self) -> Rows:
+    def __call__(self, model: Model) -> Request:
+        rows = self._read()
+        return Request(rows, snapshot=True, figures={"read": len(rows)})
+
+    def _read(self) -> Rows:
         """Every row. A table's rows have no numbers, so messages name a row by its key."""
         table = self._database.select([self.key.column, *self._values], self._relation)
         table = table.rename_columns([self._id, *self._names])

@@ -15,8 +15,10 @@ _EXAMPLES = {"BIGINT": "0", "REAL": "0.0", "TEXT": "''"}
 
 
 class Sqlite(AdbcDatabase):
-    moment_type, blob_type = "TEXT", "BLOB"
+    integer_type, moment_type, blob_type = "INTEGER", "TEXT", "BLOB"
+    moment_form = "%Y-%m-%d %H:%M:%S.%f"
     integers_type = floats_type = "TEXT"
+    blob_length = "length"
     most_columns = 2000
 
     def __init__(self, path: Path) -> None:
@@ -29,9 +31,16 @@ class Sqlite(AdbcDatabase):
         return {"target_catalog": relation.schema}
 
     def begin(self) -> None:
+        self._begin("IMMEDIATE")
+
+    def begin_reading(self) -> None:
+        self._begin("DEFERRED")
+
+    def _begin(self, mode: str) -> None:
         self._wait_for_locks(0)
         try:
-            self.execute("BEGIN IMMEDIATE")
+            self.execute(f"BEGIN {mode}")
+            self.query("PRAGMA schema_version")  # the first read takes the lock that a reader needs
         except DriverError as error:
             raise BusyError if "database is locked" in str(error) else error from None
         self._wait_for_locks(60)  # a commit must outwait readers
@@ -72,12 +81,10 @@ class Sqlite(AdbcDatabase):
                 f"{relation.name}, column {name!r}: the keys mix {kind} and {other} values; "
                 "cluster a view that casts them to one type"
             )
-        return {
-            "integer": Key(Column(key, "BIGINT"), "INTEGER"),
-            "text": Key(Column(key, "TEXT"), "TEXT"),
-            "real": Key(Column(f"nullif(quote({key}), 'NULL')", "TEXT"), "REAL"),
-            "blob": Key(Column(f"hex({key})", "TEXT"), "BLOB", "unhex"),
-        }[kind]
+        return _key(key, kind)
+
+    def declared_key(self, relation: Relation, name: str) -> Key:
+        return _key(quote(name), self.column_types(relation)[name].lower())
 
     def values(self, relation: Relation, names: Sequence[str]) -> list[Column]:
         """A cast would turn any word into 0, so a column that holds text is read as text."""
@@ -104,11 +111,21 @@ class Sqlite(AdbcDatabase):
         examples = ", ".join(f"{_EXAMPLES[column.type]} AS c{at}" for at, column in enumerate(columns))
         return self.query(f"SELECT {examples} UNION ALL {self._selection(columns, relation)}")[1:]
 
-    def create(self, relation: Relation, columns: dict[str, str], key: str | None = None) -> None:
+    def create(self, relation: Relation, columns: dict[str, str], key: Sequence[str] = ()) -> None:
         self.execute(f"CREATE TABLE {self.spell(relation)} ({_COMMENT} {declare(columns, key)})")
 
     def sign(self, relation: Relation) -> None:
         """The comment is part of the table's definition, which cannot be changed."""
+
+
+def _key(key: str, kind: str) -> Key:
+    """``kind`` is as ``typeof`` says it."""
+    return {
+        "integer": Key(Column(key, "BIGINT"), "INTEGER"),
+        "text": Key(Column(key, "TEXT"), "TEXT"),
+        "real": Key(Column(f"nullif(quote({key}), 'NULL')", "TEXT"), "REAL"),
+        "blob": Key(Column(f"hex({key})", "TEXT"), "BLOB", "unhex"),
+    }[kind]
 
 
 def _as_text(sql: str) -> Column:
