@@ -7,13 +7,17 @@ from densetide.runtime.jit import helper, kernel
 
 ABSENT = -1
 
+_SIEVE_CELLS = 32  # for each id that is sought
+
 _Column = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class IdIndex:
     """The ids of rows that are only ever appended, in a hash table that holds each id's latest row."""
 
-    def __init__(self, is_text: bool, capacity: int) -> None:
+    def __init__(self, is_text: bool, capacity: int, scans: int = 0) -> None:
+        """So many searches for a few ids scan the rows, which is far cheaper than filling the table for them."""
+        self._scans, self._entered = scans, 0
         self._room = Ids.of_integers(np.empty(capacity, np.int64))
         if is_text:
             self._room.offsets = np.zeros(capacity + 1, np.int64)
@@ -44,14 +48,32 @@ class IdIndex:
             room.offsets[start : stop + 1] = ids.offsets + used
         self._count = stop
         if not start and stop and int(ids.keys[-1]) - int(ids.keys[0]) == stop - 1 and _is_ascending(ids):
-            self._serial = start = stop
-        return _enter_rows(self._table, (room.keys, room.offsets, room.text), start, stop)
+            self._serial = self._entered = stop
+            self._scans = 0
+        return 0 if self._scans else self._enter_rows()
+
+    def _enter_rows(self) -> int:
+        room, stop = self._room, self._count
+        repeats = _enter_rows(self._table, (room.keys, room.offsets, room.text), self._entered, stop)
+        self._entered, self._scans = stop, 0
+        return repeats
+
+    def _scan(self, ids: Ids) -> np.ndarray:
+        held = self.first(self._count)
+        rows = rows_among(held, ids)
+        return np.append(rows, ABSENT)[rows_of(held.take(rows), ids)]
 
     def find(self, ids: Ids) -> np.ndarray:
         """The latest row of each id, or ABSENT."""
         if ids.is_text and not self.is_text:
             integers, valid = ids.as_integers()
             return np.where(valid, self.find(integers), ABSENT)
+        if self._scans and len(ids):
+            self._scans -= 1
+            if self._scans and len(ids) * _SIEVE_CELLS < self._count:
+                return self._scan(ids.as_text() if self.is_text else ids)
+        if self._entered < self._count and len(ids):
+            self._enter_rows()
         room, rows, ids = self._room, np.empty(len(ids), np.int64), ids.as_text() if self.is_text else ids
         _find_rows(
             self._table,
@@ -72,6 +94,16 @@ def rows_of(ids: Ids, wanted: Ids) -> np.ndarray:
 
 def contains(ids: Ids, wanted: Ids) -> np.ndarray:
     return rows_of(ids, wanted) != ABSENT
+
+
+def rows_among(ids: Ids, wanted: Ids) -> np.ndarray:
+    """The rows of ``ids`` that hold one of the ``wanted``. If those are few, their low bits rule out most rows."""
+    if ids.is_text != wanted.is_text or len(wanted) * _SIEVE_CELLS > len(ids):
+        return np.flatnonzero(contains(wanted, ids))
+    sieve = np.zeros(1 << (len(wanted) * _SIEVE_CELLS).bit_length(), bool)
+    sieve[wanted.keys & len(sieve) - 1] = True
+    rows = np.flatnonzero(sieve.take(ids.keys & len(sieve) - 1))
+    return rows[contains(wanted, ids.take(rows))]
 
 
 def _is_ascending(ids: Ids) -> bool:

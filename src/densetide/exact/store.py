@@ -21,6 +21,7 @@ from densetide.exact.settings import Settings
 from densetide.index.packing import mark_rows, pack
 from densetide.index.tree import spare_rows
 
+_SCANS = 5  # of the ids: a store that was read from a state often takes just one batch
 MAX_ROWS = 500_000_000  # slots in the tree are 32-bit numbers
 
 
@@ -39,7 +40,13 @@ NOTHING = Snapshot(Batch(np.empty((0, 0)), Ids.of_integers(_NONE)), Clustering(_
 
 class Store:
     def __init__(
-        self, settings: Settings, rows: Batch, threads: int, spare: int = 0, width: int | None = None
+        self,
+        settings: Settings,
+        rows: Batch,
+        threads: int,
+        spare: int = 0,
+        width: int | None = None,
+        scans: int = 0,
     ) -> None:
         """Copy in some rows. ``cluster`` or ``restore`` must follow.
 
@@ -54,7 +61,7 @@ class Store:
         self.count = 0  # rows, dead ones included
         self.living = len(rows)
         self.coordinates = np.empty((self.capacity, width))
-        self.ids = IdIndex(rows.ids.is_text, self.capacity)
+        self.ids = IdIndex(rows.ids.is_text, self.capacity, scans)
         self.weights = None if rows.weights is None else np.empty(self.capacity)
         self.times = None if settings.span is None else np.empty(self.capacity)
         self.density = settings.density(None if rows.weights is None else np.empty(0))
@@ -95,7 +102,7 @@ class Store:
 
     @classmethod
     def restore(cls, settings: Settings, snapshot: Snapshot, threads: int, spare: int = 0) -> "Store":
-        store = cls(settings, snapshot.rows, threads, spare)
+        store = cls(settings, snapshot.rows, threads, spare, scans=_SCANS)
         store._enrol(snapshot.clustering)
         store.name_parts(snapshot.cluster_ids, snapshot.born)
         return store

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from densetide.io.chunk import Chunk
-from densetide.io.excel import excel_chunks
 from densetide.io.rows import Layout
 from densetide.io.source import PIECE_BYTES, Source
 from densetide.io.tables import folder_keys, parquet_chunks, parquet_files
@@ -46,6 +45,8 @@ def chunks(source: Source, layout: Layout, resume: dict[str, Any]) -> Iterator[C
     def read(file: Path | bytes, name: str) -> Iterator[Chunk]:
         if form == "parquet":
             return parquet_chunks(file, layout, name)
+        from densetide.io.excel import excel_chunks
+
         return excel_chunks(file, layout, name, source.dialect.sheet)
 
     if source.is_pipe:  # both formats keep their index at the end

@@ -7,7 +7,7 @@ number of rows and the checksum of each page.
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +18,12 @@ from densetide.exact.batch import Batch
 from densetide.index.distance import LEAF
 from densetide.model.parts import Edit, Key, Store, damaged
 from densetide.model.rows import NO_ROWS, StoredRows
+from densetide.runtime.threads import one_ahead
 
-PAGE_ROWS = 256  # in a new page, unless rows are wide
+PAGE_ROWS = 256  # at most, in a new page
 HOMELESS = -1
-_PAGE_BYTES = 1 << 16
+_PAGE_BYTES = 7400  # with room to grow inside one of a database's own pages
+_LEAST_ROWS = 16  # however wide they are
 _BYTES_AT_ONCE = 1 << 22
 _TYPES = {
     "ids": ("<i8",),
@@ -133,34 +135,45 @@ def in_arrival_order(count: int, columns: tuple[Column, ...]) -> Paging:
 def by_place(
     pages: np.ndarray, is_stale: np.ndarray, slots: np.ndarray, columns: tuple[Column, ...]
 ) -> Paging:
-    """Give each row a page, in ``pages``, and list the pages to write. ``slots`` are the rows' places in the tree.
+    """The pages to write. ``pages`` has each row's, and is changed. ``slots`` are the rows' places in the tree.
 
     A new row joins the page of a row in its leaf, and so do the rows of a page that has shrunk. Those that
     find none, and the rows of a page that has grown too large, are cut into new pages in the tree's order.
     """
-    usual = max(min(PAGE_ROWS, _PAGE_BYTES // sum(each.bytes for each in columns)), 4)
+    usual = min(PAGE_ROWS, max(_PAGE_BYTES // sum(each.bytes for each in columns), _LEAST_ROWS))
     is_stale = np.append(is_stale, True)  # the last entry is for HOMELESS
-    moving = np.flatnonzero(is_stale[pages])
-    if len(moving) and len(is_stale) > 1:
-        sizes = np.bincount(pages[moving] + 1, minlength=len(is_stale))[1:]
-        pages[moving[np.append(sizes < usual // 4, False)[pages[moving]]]] = HOMELESS
-        homeless = moving[pages[moving] == HOMELESS]
-        pages[homeless] = _pages_beside(homeless, pages, slots)
-        is_stale[pages[homeless]] = True
-        moving = np.flatnonzero(is_stale[pages])
-        sizes = np.bincount(pages[moving] + 1, minlength=len(is_stale))[1:]
-        pages[moving[np.append(sizes > 2 * usual, False)[pages[moving]]]] = HOMELESS
-
-    is_homeless = pages[moving] == HOMELESS
-    homeless, homed = _in_tree_order(moving[is_homeless], slots), moving[~is_homeless]
-    homed = homed[np.argsort(pages[homed], kind="stable")]
+    if len(is_stale) == 1:
+        homeless, homed = _in_tree_order(slots), np.empty(0, np.int64)
+    else:
+        moving = _rehome(pages, is_stale, slots, usual)
+        homeless, homed = moving[pages[moving] == HOMELESS], moving[pages[moving] != HOMELESS]
+        homeless, homed = (
+            homeless[np.argsort(slots[homeless])],
+            homed[np.argsort(pages[homed], kind="stable")],
+        )
     stale = np.flatnonzero(is_stale[:-1])
     sizes, new_sizes = np.bincount(pages[homed], minlength=len(is_stale))[stale], _cut(len(homeless), usual)
-    emptied = stale[sizes == 0]
-    new = np.append(emptied, len(is_stale) - 1 + np.arange(len(new_sizes)))[: len(new_sizes)]
-    pages[homeless] = np.repeat(new, new_sizes)
-    kept = ~np.isin(stale, new)
-    return Paging(np.append(stale[kept], new), np.append(sizes[kept], new_sizes), np.append(homed, homeless))
+    new = np.append(stale[sizes == 0], len(is_stale) - 1 + np.arange(len(new_sizes)))[: len(new_sizes)]
+    kept, members = ~np.isin(stale, new), np.append(homed, homeless) if len(homed) else homeless
+    return Paging(np.append(stale[kept], new), np.append(sizes[kept], new_sizes), members)
+
+
+def _rehome(pages: np.ndarray, is_stale: np.ndarray, slots: np.ndarray, usual: int) -> np.ndarray:
+    """Move rows to the pages beside them, or leave them HOMELESS. Returns the rows of all stale pages."""
+
+    def page_sizes(rows: np.ndarray) -> np.ndarray:
+        numbers = pages[rows] + 1
+        return np.bincount(numbers)[numbers]
+
+    moving = np.flatnonzero(is_stale.take(pages))
+    homeless = moving[(pages[moving] == HOMELESS) | (page_sizes(moving) < usual // 4)]
+    if len(homeless):
+        pages[homeless] = HOMELESS
+        pages[homeless] = _pages_beside(homeless, pages, slots)
+        is_stale[pages[homeless]] = True
+        moving = np.flatnonzero(is_stale.take(pages))
+    pages[moving[page_sizes(moving) > 2 * usual]] = HOMELESS
+    return moving
 
 
 def _pages_beside(rows: np.ndarray, pages: np.ndarray, slots: np.ndarray) -> np.ndarray:
@@ -175,11 +188,9 @@ def _pages_beside(rows: np.ndarray, pages: np.ndarray, slots: np.ndarray) -> np.
     return page_of_leaf[leaves[rows]]
 
 
-def _in_tree_order(rows: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    if 8 * len(rows) < len(slots) or not len(rows):
-        return rows[np.argsort(slots[rows])]
-    in_slot = np.full(slots.max() + 1, -1, np.int32)
-    in_slot[slots if len(rows) == len(slots) else slots[rows]] = rows
+def _in_tree_order(slots: np.ndarray) -> np.ndarray:
+    in_slot = np.full(int(slots.max(initial=0)) + 1, -1, np.int32)
+    in_slot[slots] = np.arange(len(slots), dtype=np.int32)
     return in_slot[in_slot >= 0]
 
 
@@ -200,13 +211,23 @@ def write_pages(rows: StoredRows, paging: Paging, directory: Directory) -> Itera
     ends = np.append(0, np.cumsum(paging.sizes))
     row_bytes = sum(each.bytes for each in directory.columns)
     groups = np.flatnonzero(np.diff(ends[:-1] * row_bytes // _BYTES_AT_ONCE, prepend=-1))
-    for first, last in pairwise([*groups.tolist(), len(paging.sizes)]):
+
+    def encode(first: int, last: int) -> list[Edit]:
         start, stop = ends[first], ends[last]
-        members = np.arange(start, stop) if paging.members is None else paging.members[start:stop]
-        pages = _encode(rows.take(members), (ends[first : last + 1] - start).tolist(), directory.columns)
-        for number, data in zip(paging.numbers[first:last].tolist(), pages, strict=True):
-            directory.checksums[number] = zlib.crc32(data)
-            yield Key("page", number), data or None
+        members = (
+            np.arange(start, stop) if paging.members is None else paging.members[start:stop].astype(np.int64)
+        )
+        pages = list(
+            _encode(rows.take(members), (ends[first : last + 1] - start).tolist(), directory.columns)
+        )
+        numbers = paging.numbers[first:last]
+        directory.checksums[numbers] = list(map(zlib.crc32, pages))
+        return [
+            (Key("page", number), data or None) for number, data in zip(numbers.tolist(), pages, strict=True)
+        ]
+
+    for edits in one_ahead(starmap(encode, pairwise([*groups.tolist(), len(paging.sizes)]))):
+        yield from edits
 
 
 def _encode(rows: StoredRows, bounds: list[int], columns: tuple[Column, ...]) -> Iterator[bytes]:

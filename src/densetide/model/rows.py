@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from densetide.core.id_index import contains
+from densetide.core.id_index import contains, rows_among
 from densetide.core.ids import Ids
 from densetide.core.state import State
 from densetide.core.table import to_arrow_array
@@ -55,7 +55,7 @@ class StoredRows:
         return self if kept.all() else self.take(np.flatnonzero(kept))
 
     def among(self, ids: Ids) -> "StoredRows":
-        return self.where(contains(ids, self.ids))
+        return self.take(rows_among(self.ids, ids))
 
     def without(self, ids: Ids) -> "StoredRows":
         return self.where(~contains(ids, self.ids)) if len(ids) and len(self) else self

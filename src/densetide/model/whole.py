@@ -30,6 +30,8 @@ from densetide.runtime.threads import ALL_CORES
 DIRECTORY, ASIDE, LATEST = Key("directory"), Key("aside"), Key("latest")
 _NAMED_ROWS = 5
 
+Places = np.ndarray | slice
+
 
 class WholeTable:
     """``rows`` are the clustered ones, in the engine's order; ``aside`` are the blank and the waiting."""
@@ -141,8 +143,8 @@ class WholeTable:
                 plan.removed if store.count == old_count else store.living_rows().searchsorted(plan.removed)
             )
         events = engine.apply(prepared).events
-        sources = np.append(np.delete(np.arange(old_count), removed), np.full(len(plan.added), ABSENT))
-        outcome = self._follow(head, engine, sources, blanks, events)
+        stayed = np.delete(np.arange(old_count), removed) if len(removed) else slice(old_count)
+        outcome = self._follow(head, engine, stayed, blanks, events)
         return replace(outcome, counts=plan.counts)
 
     # Other changes
@@ -178,19 +180,19 @@ class WholeTable:
             else:
                 times = np.full(len(blanks), end) if blanks.times is None else blanks.times
                 blanks = _unexpired(replace(blanks, times=times), end - span)
-            return self._follow(head, engine, _sources(self.rows.values, values), blanks, None)
+            return self._follow(head, engine, _stayed(self.rows.values, values), blanks, None)
 
     def _follow(
-        self, head: Head, engine: ExactEngine, sources: np.ndarray, blanks: Batch, events: Events | None
+        self, head: Head, engine: ExactEngine, stayed: Places, blanks: Batch, events: Events | None
     ) -> Outcome:
-        """``sources`` has, for each of the engine's rows, its place among ours; ABSENT if it is new or corrected."""
-        is_new = sources == ABSENT
-        serials = np.append(self.rows.serials, np.int64(0))[sources]
-        serials[is_new] = self._new_serials(int(np.count_nonzero(is_new)))
-        rows = replace(rows_in(engine), serials=serials)
+        """The engine has first those of our rows that ``stayed`` as they were, and then the new or corrected."""
+        rows, old_serials = rows_in(engine), self.rows.serials[stayed]
+        rows.serials[len(old_serials) :] += self.next_serial - len(old_serials)
+        rows.serials[: len(old_serials)] = old_serials
+        self.next_serial += len(rows) - len(old_serials)
         aside = self._numbered(blanks, BLANK).followed_by(self._numbered(engine.waiting, WAITING))
         old_rows, old_aside = self.rows, self.aside
-        was_touched, is_touched = self._become(rows, aside, sources)
+        was_touched, is_touched = self._become(rows, aside, stayed)
         self.engine, self._head = engine, head_of(engine, head, len(blanks))
         if not head.run:
             return Outcome.of_first_rows(self._head, events)
@@ -207,28 +209,25 @@ class WholeTable:
         rows = rows.followed_by(returning.clustered())
         if then.settings.clustering.span is None:
             rows, aside = rows.with_times(None), aside.with_times(None)
-        self._become(rows, aside.oldest_first(), np.append(kept, np.full(len(rows) - len(kept), ABSENT)))
+        self._become(rows, aside.oldest_first(), kept)
         self._head = then
         vars(self).pop("engine", None)
 
-    def _become(
-        self, rows: StoredRows, aside: StoredRows, sources: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _become(self, rows: StoredRows, aside: StoredRows, stayed: Places) -> tuple[np.ndarray, np.ndarray]:
         """Take these rows, and note the pages that go stale. Returns which old rows, and which new, differ."""
-        old, old_aside, is_same = self.rows, self.aside, sources != ABSENT
-        if len(old) and (old.values.times is None) == (rows.values.times is None):
-            is_same &= (old.labels[sources] == rows.labels) & (old.is_core[sources] == rows.is_core)
-        else:
-            is_same[:] = False
-        is_touched = np.ones(len(old), bool)
-        is_touched[sources[is_same]] = False
-        stale = self._pages[is_touched]
+        old, old_aside, kept_pages = self.rows, self.aside, self._pages[stayed]
+        was_touched, is_touched, count = np.ones(len(old), bool), np.ones(len(rows), bool), len(kept_pages)
+        if (old.values.times is None) == (rows.values.times is None):
+            is_touched[:count] = old.labels[stayed] != rows.labels[:count]
+            is_touched[:count] |= old.is_core[stayed] != rows.is_core[:count]
+            was_touched[stayed] = is_touched[:count]
+        stale = self._pages[was_touched]
         self._is_stale[stale[stale != HOMELESS]] = True
-        self._pages = np.append(self._pages, np.int32(HOMELESS))[sources]
+        self._pages = np.append(kept_pages, np.full(len(rows) - count, HOMELESS, np.int32))
         self._is_aside_stale |= bool(len(Delta.between(old_aside, aside)))
         self.rows, self.aside = rows, aside
         self.has_text_ids |= rows.ids.is_text or aside.ids.is_text
-        return is_touched, ~is_same
+        return was_touched, is_touched
 
     def _new_serials(self, count: int) -> np.ndarray:
         self.next_serial += count
@@ -248,6 +247,7 @@ class WholeTable:
     # Storing
 
     def edits(self, head: Head) -> Iterator[Edit]:
+        """Once: a table is read anew for the next commit."""
         by_place = self.keeps_places
         columns = pages.columns_of(self.rows, max(self.next_serial, head.counters.next_cluster))
         if by_place:
@@ -264,7 +264,6 @@ class WholeTable:
             yield ASIDE, pack(State("rows", {}, self.aside.arrays("")))
         if by_place:
             yield LATEST, None
-            self._directory, self._is_stale = directory, np.zeros(len(directory.sizes), bool)
 
 
 def _settled(settings: Settings, first: Sorted) -> Settings:
@@ -283,15 +282,13 @@ def _settled(settings: Settings, first: Sorted) -> Settings:
     return replace(settings, clustering=clustering, undecided=False)
 
 
-def _sources(old: Batch, new: Batch) -> np.ndarray:
+def _stayed(old: Batch, new: Batch) -> np.ndarray:
     """An engine keeps its untouched rows first, in order. From the first row that is not so, all are new."""
-    sources = np.full(len(new), ABSENT)
-    if len(old) and len(new):
-        found = rows_of(old.ids, new.ids)
-        stays = (np.diff(found, prepend=ABSENT) > 0) & old.take(found).equals(new)
-        count = int(np.append(stays, False).argmin())
-        sources[:count] = found[:count]
-    return sources
+    if not (len(old) and len(new)):
+        return np.empty(0, np.int64)
+    found = rows_of(old.ids, new.ids)
+    stays = (np.diff(found, prepend=ABSENT) > 0) & old.take(found).equals(new)
+    return found[: np.append(stays, False).argmin()]
 
 
 def _unexpired(rows: Batch, cutoff: float) -> Batch:

@@ -2,14 +2,16 @@
 
 import numbers
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
+Item = TypeVar("Item")
 Progress = Callable[[str, int, int], None]
 
 #: Told the name of a step, how much of it is done and its total, while long work runs.
@@ -75,6 +77,15 @@ def run(step: Callable[..., Any], total: int, *arguments: Any, threads: int = 1,
             job.claim(total, whole=True)  # after an interrupt, leave the others nothing to start
         for helper in helpers:
             helper.result()
+
+
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made in another thread while the one before is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(lambda: list(islice(items, 1)))
+        while made := coming.result():
+            coming = pool.submit(lambda: list(islice(items, 1)))
+            yield made[0]
 
 
 class OneBehind:
