@@ -1,5 +1,6 @@
 """The page, as a browser shows it."""
 
+import pickle
 import re
 import shutil
 
@@ -12,8 +13,8 @@ from playwright.sync_api import sync_playwright
 from densetide import IncrementalDBSCAN, LeaDenStream, load
 from densetide.core.events import Event, Events
 from densetide.datasets import blobs
-from densetide.jobs.history import record_run
-from densetide.report.views import kept_views
+from densetide.model.checkpoints import Checkpoint, extended
+from densetide.report.subjects import subject_of
 
 NASTY = "</script><b>"
 DRAWN = "window.Bokeh && Bokeh.documents.length && Bokeh.documents.every(each => each.is_idle)"
@@ -126,14 +127,36 @@ def test_the_kept_views_hold_the_labels_from_before_the_batch(tmp_path):
             "--min-samples",
             2,
         )
-    views = kept_views(load(tmp_path / "state")._engine)
-    assert sorted(zip(views.old_rows, views.old_labels, strict=True)) == [(0, 0), (1, 0), (2, 1), (3, 1)]
-    assert views.new_rows[views.intersects].tolist() == [4]
+    model = load(tmp_path / "state")
+    views = subject_of(model._engine, None, model._saved).refresh
+    old = zip(views.old.coordinates.ravel(), views.old.labels, strict=True)
+    assert sorted(old) == [(0, 0), (1, 0), (3, 1), (4, 1)]
+    assert views.batch.coordinates[views.intersects].tolist() == [[2]]
+
+
+@pytest.mark.parametrize("command", [["refresh", "--min-samples", 2], ["stream", "--min-weight", 2]])
+def test_a_loaded_model_shows_its_timeline_and_scale_until_it_is_fitted_anew(tmp_path, command):
+    for night in range(3):
+        (tmp_path / "in.csv").write_text("x\n" + "".join(f"{night * 9 + row / 9}\n" for row in range(5)))
+        options = ["--state", tmp_path / "state", "--columns", "x", "--eps", 1, "--scale", "minmax"]
+        assert densetide(*command, tmp_path / "in.csv", *options).code == 0
+    model = pickle.loads(pickle.dumps(load(tmp_path / "state")))
+
+    def shown():
+        page = model.plot().html
+        return "Run at" in page, "minmax" in page
+
+    assert shown() == (True, True)
+    model.partial_fit([[1.0]])
+    assert shown() == (True, True)
+    model.fit([[1.0]])
+    assert not shown()[0]
 
 
 def test_a_long_history_is_bounded_and_loses_no_count():
-    notes = {}
-    for run in range(1000):
-        record_run(notes, run, (np.array([0]), np.array([5])), Events([Event("born", run, (), 5)]))
-    assert len(notes["history"]) <= 400
-    assert sum(run["counts"]["born"] for run in notes["history"]) == 1000
+    history = []
+    for at in range(1000):
+        born = Events([Event("born", at, (), 5)])
+        history = extended(history, Checkpoint.now(at, np.array([0]), np.array([5]), born))
+    assert len(history) <= 400
+    assert sum(checkpoint.counts["born"] for checkpoint in history) == 1000

@@ -14,7 +14,7 @@ def history(
     cluster: Annotated[int | None, option("Show this cluster's lineage and sizes instead.", "N")] = None,
     json: shared.Json = False,
 ) -> None:
-    """List a model's runs, or what became of one cluster."""
+    """List a model's runs or a stream's checkpoints, or what became of one cluster."""
     from densetide import commands
     from densetide.cli.describing_past import describe_cluster, describe_history
 

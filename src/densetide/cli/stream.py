@@ -4,7 +4,7 @@ import typer
 
 from densetide.cli import options as shared
 from densetide.cli.options import Text, flag, option
-from densetide.cli.output import check_json, progress_bar, say, show
+from densetide.cli.output import check_json, keywords, progress_bar, say, show
 
 
 def stream(
@@ -81,30 +81,13 @@ def stream(
     format: shared.Format = None,
 ) -> None:
     """Cluster an endless stream in bounded memory, labelling each row as it comes."""
-    given = dict(locals())
+    given = keywords(locals())
     from densetide.cli.describing import describe_stream
-    from densetide.jobs.stream import Stream, follow
-    from densetide.jobs.stream_setup import StreamOptions
-    from densetide.model.options import RowOptions
+    from densetide.commands import streaming
 
     check_json(json, labels, events)
     if not (labels or events or report or json or state):
-        labels = "-"  # with nowhere else for a result to go, act as a filter
-    model = StreamOptions(eps, min_weight, half_life, window, density, max_leaders, valley, label_all or None)
-    job = Stream(
-        input,
-        RowOptions.among(given),
-        model,
-        state,
-        labels,
-        events,
-        report,
-        checkpoint,
-        kafka_config,
-        idle_exit,
-        resume_after,
-        max_bad_rows,
-    )
-    with progress_bar(labels, events):
-        facts = follow(job, lambda problem: say(f"Left out: {problem}"))
+        given["labels"] = "-"  # with nowhere else for a result to go, act as a filter
+    with progress_bar(given["labels"], events):
+        facts = streaming.stream(**given, on_bad_row=lambda problem: say(f"Left out: {problem}"))
     show(facts, describe_stream, json)

@@ -1,10 +1,11 @@
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import typer
 
 from densetide.cli import options as shared
 from densetide.cli.options import option
-from densetide.cli.output import progress_bar, show
+from densetide.cli.output import keywords, progress_bar, show
 
 
 def suggest(
@@ -27,12 +28,27 @@ def suggest(
     format: shared.Format = None,
 ) -> None:
     """Choose --eps and --min-samples from the data, and show the alternatives."""
-    given = dict(locals())
-    from densetide.jobs.suggest import describe_suggestion, suggest_for_files
-    from densetide.model.options import RowOptions
+    given = keywords(locals())
+    from densetide.commands import streaming
 
     with progress_bar():
-        facts = suggest_for_files(inputs, RowOptions.among(given), min_samples)
-    show(facts, describe_suggestion, json)
+        facts = streaming.suggest(**given)
+    show(facts, _describe, json)
     if not json:
-        print(f"--eps {facts['eps']} --min-samples {facts['min_samples']}")
+        print(f"--eps {facts.eps} --min-samples {facts.min_samples}")
+
+
+def _describe(facts: dict[str, Any]) -> Iterator[str]:
+    from densetide.report.words import counted
+
+    sampled = f"a sample of {facts['sampled']:,} of " * (facts["sampled"] < facts["rows"])
+    yield f"Tried {counted(len(facts['evidence']), 'setting')} on {sampled}{counted(facts['rows'], 'row')}"
+    if facts["unclustered"]:
+        yield f"Left out {counted(facts['unclustered'], 'row')} with an empty coordinate"
+    yield f"{'eps':>10}  min-samples  clusters  noise  largest  stability"
+    for place, row in enumerate(facts["alternatives"]):
+        yield (
+            f"{row['eps']:>10}  {row['min_samples']:>11}  {row['clusters']:>8,}  {row['noise']:>5.0%}"
+            f"  {row['largest']:>7.0%}  {row['stability']:>9.3f}{'' if place else '  suggested'}"
+        )
+    yield from (f"Note: {line}" for line in facts["advice"])

@@ -10,13 +10,11 @@ import numpy as np
 
 from densetide.cli.describing import describe_run, describe_stream
 from densetide.commands import refresh
+from densetide.commands.streaming import stream
 from densetide.core.files import make_folder
 from densetide.core.table import Table
 from densetide.datasets import earthquake_nights
 from densetide.io import write_table
-from densetide.jobs.stream import Stream, follow
-from densetide.jobs.stream_setup import StreamOptions
-from densetide.model.options import RowOptions
 
 _MARK = ".densetide-demo"
 _FEED_NIGHTS = 30
@@ -69,8 +67,8 @@ def _stream_tour(out: Path, report: str | None) -> Iterator[str]:
     for number, night in enumerate(islice(earthquake_nights(_FEED_NIGHTS + 1), 1, None), 1):
         path, is_last = str(out / "feed" / f"{number:02}.csv"), number == _FEED_NIGHTS
         write_table(Table({"id": night.ids} | _coordinates(night.places)).to_arrow(), path)
-        rows, model = RowOptions(**_PLACES), StreamOptions("3km", 8, 2000)
-        facts = follow(Stream(path, rows, model, state, report=report if is_last else None), print)
+        page = report if is_last else None
+        facts = stream(path, state, eps="3km", min_weight=8, half_life=2000, report=page, **_PLACES)
         if is_last:
             yield f"\nThe next {_FEED_NIGHTS - 2} files follow in the same way. Then the last:"
         if is_last or number == 1:

@@ -2,16 +2,14 @@
 
 import os
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from densetide.core.passwords import is_database_url
 from densetide.model.model import Model
 from densetide.model.opening import load_bare, open_file
-from densetide.model.settings import Reading
+from densetide.model.stream import StoredStream
 from densetide.stream import persistence
-from densetide.stream.engine import StreamEngine
 
 Location = str | os.PathLike[str]
 
@@ -38,12 +36,6 @@ def is_folder(model: Location) -> bool:
     return "://" in os.fspath(model) or Path(model).is_dir()
 
 
-@dataclass(frozen=True)
-class StoredStream:
-    engine: StreamEngine
-    reading: Reading
-
-
 def stream_in(model: Location, table: str | None) -> StoredStream | None:
     """The stream that a state file holds, if it holds one."""
     if table is not None or is_folder(model) or is_database_url(model):
@@ -51,7 +43,7 @@ def stream_in(model: Location, table: str | None) -> StoredStream | None:
     state = load_bare(model)
     if state is None or state.engine != persistence.ENGINE:
         return None
-    return StoredStream(persistence.from_state(state), Reading.from_facts(state.facts["notes"]))
+    return StoredStream.from_state(state)
 
 
 def local_path(model: Location, table: str | None) -> str | None:

@@ -7,7 +7,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,6 +23,7 @@ _PREFIX = struct.Struct("<12sIQ")  # magic, version, length of the header
 _CHECKSUM = struct.Struct("<I")
 _DTYPES = ("<f8", "<i8", "<i4", "|u1", "|b1")
 _MAX_HEADER = 1 << 28
+_NO_ROWS = "A stream keeps a summary, and no rows or runs to refresh, undo, retune, merge or explain"
 
 
 @dataclass
@@ -31,6 +32,7 @@ class State:
     facts: dict[str, Any]  # anything that JSON can hold
     arrays: dict[str, np.ndarray]
     version: int = VERSION  # of the file that it was read from
+    name: str = "this state"  # that file's, for messages
 
     def array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
         """An array that must have this type and shape; None stands for any length."""
@@ -40,23 +42,6 @@ class State:
         )
         require(fits and array.dtype == dtype, f"the {name}")
         return array
-
-
-@dataclass
-class Notes:
-    """What the command line keeps in a state beside the model. The engines only carry it."""
-
-    facts: dict[str, Any] = field(default_factory=dict)
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, state: State) -> "Notes":
-        arrays = {name[5:]: array for name, array in state.arrays.items() if name.startswith("note_")}
-        return cls(dict(state.facts["notes"]), arrays)
-
-    def added_to(self, state: State) -> State:
-        arrays = {f"note_{name}": array for name, array in self.arrays.items()}
-        return State(state.engine, state.facts | {"notes": self.facts}, state.arrays | arrays)
 
 
 def save_state(state: State, path: str | os.PathLike[str]) -> None:
@@ -112,6 +97,7 @@ def read_state(file: BinaryIO, name: str) -> State:
             content["facts"],
             {name: np.empty(*form) for name, form in shapes.items()},
             version,
+            name,
         )
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise ValueError(f"{name} is damaged or cut short; restore it from a copy, or rebuild it") from None
@@ -141,7 +127,8 @@ def sound_state(state: State, engine: str) -> Iterator[None]:
     if state.engine != engine:
         commands = {"exact": "densetide refresh", "stream": "densetide stream"}
         maker = commands.get(state.engine, "another engine")
-        raise ValueError(f"this state was made by {maker}, not by {commands.get(engine, engine)}")
+        why = f". {_NO_ROWS}" if state.engine == "stream" else ""
+        raise ValueError(f"{state.name} was made by {maker}, not by {commands.get(engine, engine)}{why}")
     try:
         yield
     except (KeyError, TypeError, IndexError, AttributeError, OverflowError) as error:

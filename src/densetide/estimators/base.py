@@ -27,7 +27,10 @@ def _same(first: Any, second: Any) -> bool:
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
-    """A thin cover over an engine, which is made by the first call that brings rows."""
+    """A thin cover over an engine, which is made by the first call that brings rows.
+
+    What a state file holds beside the engine, such as its history, is kept in ``_saved`` from ``load`` to ``save``.
+    """
 
     _persistence: ModuleType  # the engine's module with ``to_state`` and ``from_state``
     _fixed: ClassVar[tuple[str, ...]]  # parameters that cannot change while the model holds rows
@@ -118,7 +121,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """
         from densetide.report import plot
 
-        return plot(self._fitted(), changes)
+        return plot(self._fitted(), changes, vars(self).get("_saved"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that ``densetide.load`` and the command line can open."""

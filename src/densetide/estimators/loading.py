@@ -7,6 +7,7 @@ from densetide.estimators.exact import IncrementalDBSCAN
 from densetide.estimators.stream import LeaDenStream
 from densetide.model.opening import load_bare
 from densetide.model.saving import load_model
+from densetide.model.stream import StoredStream
 from densetide.stream import persistence
 
 
@@ -16,8 +17,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     An exact model keeps its history: all that changes before the next ``save`` is one more run.
     """
     if (state := load_bare(path)) and state.engine == persistence.ENGINE:
-        stream = persistence.from_state(state)
-        return LeaDenStream._loaded(stream, state.arrays, stream.notes.facts.get("latitude_given", False))
+        stream = StoredStream.from_state(state)
+        estimator = LeaDenStream._loaded(stream.engine, state.arrays, stream.reading.latitude_given)
+        estimator._saved = stream.journal
+        return estimator
     engine, saved, last_batch = load_model(path)
     model = IncrementalDBSCAN._loaded(engine, last_batch, saved.head.settings.reading.latitude_given)
     model._saved = saved

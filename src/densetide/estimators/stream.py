@@ -8,6 +8,7 @@ import numpy as np
 from densetide.core.state import save_state
 from densetide.core.table import Table
 from densetide.estimators.base import Clusterer
+from densetide.model.stream import Journal, StoredStream
 from densetide.stream import persistence
 from densetide.stream.alerts import warn_of_jumps
 from densetide.stream.engine import StreamEngine
@@ -98,8 +99,25 @@ class LeaDenStream(Clusterer):
     def _new_engine(self, columns: list[str] | None) -> StreamEngine:
         return StreamEngine(Settings(*self._settings()), columns=columns)
 
+    def _keep(self, engine: StreamEngine, **described: np.ndarray) -> Self:
+        if engine is not vars(self).get("_engine"):  # a new model has read no files
+            self._saved = Journal()
+        return super()._keep(engine, **described)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the same state as a file does, so later versions can read it."""
+        state = super().__getstate__()
+        if "_engine" in state:
+            state["_engine"] = state.pop("_saved").added_to(state["_engine"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_engine" in state:
+            self._saved = Journal.from_state(state["_engine"])
+
     def _save(self, path: str | os.PathLike[str], last_batch: dict[str, np.ndarray]) -> None:
-        state = persistence.to_state(self._fitted())
+        state = StoredStream(self._fitted(), self._saved).to_state()
         state.arrays |= last_batch
         save_state(state, path)
 

@@ -40,10 +40,10 @@ def table_advice(model: Model) -> list[str]:
     return ways + scale_advice(space, rows.values.coordinates, model.settings.columns)
 
 
-def stream_advice(engine: StreamEngine) -> list[str]:
+def stream_advice(engine: StreamEngine, latitude_given: bool) -> list[str]:
     memory, outcome = engine.recluster()
     held, sizes, space = float(outcome.weights.sum()), outcome.roster.weights, memory.choice.space
-    swapped = swapped_places(space.metric, engine.columns, engine.notes.facts.get("latitude_given", False))
+    swapped = swapped_places(space.metric, engine.columns, latitude_given)
     causes = [swapped] if swapped else []
     centres = memory.leaders.means[outcome.minis[_glance(len(outcome.minis))], 0]
     if space.metric == "haversine" and len(centres):

@@ -7,9 +7,10 @@ import numpy as np
 
 from densetide.core.events import Events
 from densetide.jobs.feeding import Numbered, Regrouper, event_table, label_table
-from densetide.jobs.history import record_run
 from densetide.jobs.stream_outputs import StreamOutputs
 from densetide.jobs.timekeeping import Timekeeper
+from densetide.model.checkpoints import Checkpoint, extended
+from densetide.model.stream import Journal
 from densetide.runtime.threads import OneBehind, announce
 from densetide.stream.engine import Labelled, StreamEngine
 
@@ -17,6 +18,7 @@ from densetide.stream.engine import Labelled, StreamEngine
 @dataclass
 class Learner:
     engine: StreamEngine
+    journal: Journal
     outputs: StreamOutputs
     is_live: bool  # each row is answered as it comes
     #: Rows numbered below this are being learned again after a rewind, and were counted and written before.
@@ -86,10 +88,10 @@ class Learner:
         first = self.engine.memory.rows - len(result.labels) if self.engine.memory else 0
         for stop, events, roster in result.steps:
             self.unrecorded += events
-            last = self.engine.notes.facts.get("history", [{"at": 0}])[-1]["at"]
+            last = self.journal.history[-1].at if self.journal.history else 0
             if first + stop > last + min(last // 20, 10_000):
                 self._record(first + stop, roster[:2])
 
     def _record(self, rows: int, sizes: tuple[np.ndarray, np.ndarray]) -> None:
-        record_run(self.engine.notes.facts, rows, sizes, self.unrecorded)
+        self.journal.history = extended(self.journal.history, Checkpoint.now(rows, *sizes, self.unrecorded))
         self.unrecorded = Events()

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from densetide.core.errors import import_extra
 from densetide.io import check_outputs
 from densetide.io.writer import output_format
+from densetide.model.model import Model
+from densetide.model.stream import StoredStream
 
 
 def check_paths(
@@ -25,8 +26,7 @@ def check_paths(
         import_extra("bokeh", "report")
 
 
-def write_report(subject: Any, path: str) -> None:
-    """``subject`` is an exact model, or a stream engine."""
+def write_report(model: Model | StoredStream, path: str) -> None:
     from densetide.report import write_page
 
-    write_page(subject, path)
+    write_page(model, path)

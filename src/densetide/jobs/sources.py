@@ -8,6 +8,7 @@ from typing import Any
 
 from densetide.io import Block, Dialect, Layout, follow_rows
 from densetide.io.known_files import KnownFiles, Progress
+from densetide.model.stream import Journal
 
 
 @dataclass
@@ -42,8 +43,8 @@ class Source:
         """Count the blocks so far as read, but for some rows at their end. True if the place has moved."""
         return False
 
-    def note_place(self, notes: dict[str, Any]) -> None:
-        """Put what was committed into a state's notes."""
+    def note_place(self, journal: Journal) -> None:
+        """Put what was committed into the journal."""
 
     def will_repeat(self, rows: int) -> bool:
         """Whether it goes on from an earlier run, with at least so many rows that are known to be waiting."""
@@ -65,8 +66,8 @@ class _Files(Source):
         self.files.commit(unread)
         return False  # the rows that moved it say so
 
-    def note_place(self, notes: dict[str, Any]) -> None:
-        notes["files"] = self.files.facts()
+    def note_place(self, journal: Journal) -> None:
+        journal.files = [Progress.from_facts(facts) for facts in self.files.facts()]
 
     def will_repeat(self, rows: int) -> bool:
         files = replace(self.files)
@@ -108,33 +109,31 @@ class _Topic(Source):
         self.committed = self._latest
         return has_moved
 
-    def note_place(self, notes: dict[str, Any]) -> None:
+    def note_place(self, journal: Journal) -> None:
         if self.committed:
-            notes["positions"] = notes.get("positions", {}) | {self.key: self.committed}
+            journal.positions = journal.positions | {self.key: self.committed}
 
     def will_repeat(self, rows: int) -> bool:
         return self._was_read
 
 
-def open_topic(
-    url: str, layout: Layout, dialect: Dialect, notes: dict[str, Any], config: str | None
-) -> Source:
+def open_topic(url: str, layout: Layout, dialect: Dialect, journal: Journal, config: str | None) -> Source:
     from densetide.io.kafka import topic_key
 
     key = topic_key(url)
-    return _Topic(url, layout, dialect, config, key, notes.get("positions", {}).get(key))
+    return _Topic(url, layout, dialect, config, key, journal.positions.get(key))
 
 
 def open_files(
-    source: Source, state: Path, notes: dict[str, Any], resume_after: int | None, retractable: str | None
+    source: Source, state: Path, journal: Journal, resume_after: int | None, retractable: str | None
 ) -> Source:
-    """A file or a folder, less the rows that the state with these ``notes`` has read. See ``KnownFiles``."""
+    """A file or a folder, less the rows that the journal has as read. See ``KnownFiles``."""
     files = KnownFiles(
         source.name,
         source.layout,
         source.dialect,
-        known=[Progress.from_facts(facts) for facts in notes.get("files", [])],
-        bare_positions=notes.get("positions", {}),
+        known=list(journal.files),
+        bare_positions=journal.positions,
         saved_at=state.stat().st_mtime if state.exists() else 0.0,
         resume_after=resume_after,
         retractable=retractable,

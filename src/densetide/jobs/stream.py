@@ -17,16 +17,17 @@ from densetide.jobs.bad_rows import BadRows
 from densetide.jobs.feeding import event_table, label_schema, screen
 from densetide.jobs.learning import Learner
 from densetide.jobs.paths import check_paths, write_report
-from densetide.jobs.rewind import Rewind, snapshot
 from densetide.jobs.sources import Source, open_files, open_topic
 from densetide.jobs.stream_outputs import StreamOutputs
-from densetide.jobs.stream_setup import StreamOptions, open_engine, scale_from_file, stream_facts
+from densetide.jobs.stream_setup import StreamOptions, open_stream, scale_from_file
+from densetide.jobs.stream_summary import StreamSummary, standing_of
 from densetide.jobs.timekeeping import Timekeeper
 from densetide.model.opening import load_bare
 from densetide.model.options import RowOptions
 from densetide.model.settings import Reading
+from densetide.model.stream import Rewind, StoredStream
 from densetide.runtime.interrupts import catching
-from densetide.stream import persistence
+from densetide.runtime.threads import ALL_CORES
 
 
 @dataclass(frozen=True)
@@ -44,43 +45,53 @@ class Stream:
     resume_after: int | None = None  # rows of an edited file that were read before
     max_bad_rows: int | None = None  # in a row
 
+    def __post_init__(self) -> None:
+        for name in ("checkpoint", "idle_exit", "resume_after", "max_bad_rows"):
+            if (value := getattr(self, name)) is not None and not value >= 0:
+                raise ValueError(f"--{name.replace('_', '-')} must be 0 or more, not {value!r}")
 
-def follow(job: Stream, complain: Callable[[str], None]) -> dict[str, Any]:
+
+def follow(job: Stream, complain: Callable[[str], None]) -> StreamSummary:
     """Run until the input ends or a signal comes. ``complain`` is told of the first bad rows."""
     files = [None if path and "://" in path else path for path in (job.input, job.labels, job.events)]
     check_paths(job.state, [files[0], job.kafka_config], files[1:], job.report)
     with ExitStack() as stack:
         if job.state:
             stack.enter_context(locked(job.state))
-        state = _load(job.state) if job.state and Path(job.state).exists() else None
-        follower = _Follower(job, complain, state)
+        stored = _load(job.state) if job.state and Path(job.state).exists() else None
+        follower = _Follower(job, complain, stored)
         try:
-            facts = follower.run()
+            summary = follower.run()
         except LastRowGrewError as grown:  # raised before any row is learned
-            rewind = follower.rewind
+            rewind = follower.journal.rewind
             assert rewind is not None
             undone = rewind if grown.rows_changed else replace(rewind, first=rewind.end)
-            follower = _Follower(job, complain, rewind.earlier_state(follower.notes), undone)
-            facts = follower.run()
+            follower = _Follower(job, complain, follower.stream.rewound(rewind), undone)
+            summary = follower.run()
     if job.report:
-        write_report(follower.engine, job.report)
-    return facts | {"new_model": bool(job.state) and state is None}
+        write_report(follower.stream, job.report)
+    return summary
 
 
-def _load(path: str) -> State:
-    return load_bare(path) or State("exact", {}, {})
+def _load(path: str) -> StoredStream:
+    """Only an exact model is a file of parts."""
+    return StoredStream.from_state(load_bare(path) or State("exact", {}, {}, name=path), ALL_CORES)
 
 
 class _Follower:
-    """One run. ``undone`` is the rewind that ``state`` came from, if it did."""
+    """One run. ``undone`` is the rewind that ``stored`` came from, if it did."""
 
     def __init__(
-        self, job: Stream, complain: Callable[[str], None], state: State | None, undone: Rewind | None = None
+        self,
+        job: Stream,
+        complain: Callable[[str], None],
+        stored: StoredStream | None,
+        undone: Rewind | None = None,
     ) -> None:
         self.job = job
-        self.engine = open_engine(state, job.rows, job.model)
-        self.notes = self.engine.notes.facts
-        self.rewind = Rewind.take_from(self.engine)
+        self.is_new = bool(job.state) and stored is None
+        self.stream = open_stream(stored, job.rows, job.model)
+        self.engine, self.journal = self.stream.engine, self.stream.journal
         self.source = self._open_source()
         self.outputs = StreamOutputs(
             {name: path for name, path in (("labels", job.labels), ("events", job.events)) if path},
@@ -90,20 +101,25 @@ class _Follower:
             },
             job.state,
             job.kafka_config,
-            self.notes,
-            undone.end if undone else self.notes.get("numbered", 0),
+            self.journal,
+            undone.end if undone else self.journal.numbered,
             undone.marks if undone else [],
         )
         self.bad = BadRows(complain, job.max_bad_rows)
         self.timekeeper = Timekeeper(self.engine, self.bad.report)
         self.learner = Learner(
-            self.engine, self.outputs, not self.source.is_file, undone.first if undone else 0, self.timekeeper
+            self.engine,
+            self.journal,
+            self.outputs,
+            not self.source.is_file,
+            undone.first if undone else 0,
+            self.timekeeper,
         )
-        self.seen = self.notes.get("numbered", 0)  # rows, good and bad, in all runs
+        self.seen = self.journal.numbered  # rows, good and bad, in all runs
         self.can_rewind = bool(job.state) and self.source.is_file
         #: The state as last saved, to go back to. Some runs could not be repeated from it, or not for ever.
         self.earlier = (
-            snapshot(self.engine) if self.can_rewind and not undone and job.resume_after is None else None
+            self.stream.snapshot() if self.can_rewind and not undone and job.resume_after is None else None
         )
         self.is_unsaved = False
         self.is_past_bad_rows = False  # the place is beyond bad rows that may yet stop the run
@@ -113,27 +129,27 @@ class _Follower:
         layout, dialect = reading.layout, reading.dialect
         assert layout
         self.engine.columns = list(layout.columns)
-        self.notes.update(reading.facts())
+        self.journal.reading = reading
         if job.input.startswith("kafka://"):
-            return open_topic(job.input, layout, dialect, self.notes, job.kafka_config)
+            return open_topic(job.input, layout, dialect, self.journal, job.kafka_config)
         source = Source(job.input, layout, dialect)
         if not (job.state and source.is_file):
             return source
-        retractable = self.rewind.key if self.rewind else None
-        return open_files(source, Path(job.state), self.notes, job.resume_after, retractable)
+        retractable = self.journal.rewind.key if self.journal.rewind else None
+        return open_files(source, Path(job.state), self.journal, job.resume_after, retractable)
 
     def _reading(self) -> Reading:
         """A state that has never had a good row may have been given the wrong columns, so they may change."""
-        stored, rows, engine = Reading.from_facts(self.notes), self.job.rows, self.engine
+        stored, rows, engine = self.journal.reading, self.job.rows, self.engine
         try:
             return stored.reconcile(rows, engine.settings.metric, engine.columns)
         except ValueError:
-            if engine.memory or self.notes.get("numbered") or not stored.layout:
+            if engine.memory or self.journal.numbered or not stored.layout:
                 raise
             columns = None if rows.coordinates else engine.columns
             return replace(stored, layout=None).reconcile(rows, engine.settings.metric, columns)
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> StreamSummary:
         self.outputs.claim(self.source.will_repeat)
         scale_from_file(self.engine, self.source)
         was_chosen = self.engine.memory is not None and self.engine.memory.first_rows is None
@@ -146,10 +162,11 @@ class _Follower:
             raise ValueError(stalled)
         tally = self.learner.tally
         counts = {name: tally[name] for name in ("learned", "unclustered", "noise", *Events().counts())}
-        facts = stream_facts(self.engine) | counts | {"bad": self.bad.count}
+        facts: dict[str, Any] = standing_of(self.stream) | counts
         facts["eps_chosen"] &= not was_chosen
         facts["advice"] = self.timekeeper.advice() or facts["advice"]
-        return facts | {"stopped_by": signal.Signals(signals[0]).name if signals else None}
+        stopped_by = signal.Signals(signals[0]).name if signals else None
+        return StreamSummary(**facts, bad=self.bad.count, stopped_by=stopped_by, new_model=self.is_new)
 
     def _follow(self, signals: list[int]) -> str | None:
         """Take blocks until it is time to stop. If that is for lack of rows that cannot be fetched, say why."""
@@ -208,7 +225,7 @@ class _Follower:
         )
         if len(good.rows):
             self._open_outputs()
-        self.rewind = self._rewind_to_before(block, count) if block.position.get("unended") else None
+        self.journal.rewind = self._rewind_to_before(block, count) if block.position.get("unended") else None
         self.bad.extend_streak(trailing, good=len(good.rows))
         self.seen += count
         if not len(good.rows):
@@ -228,18 +245,18 @@ class _Follower:
             return None
         if self.earlier is None:
             self._note_progress()
-        earlier = self.earlier or snapshot(self.engine)
+        earlier = self.earlier or self.stream.snapshot()
         return Rewind(earlier, self.outputs.latest, block.position["key"], self.seen, self.seen + count)
 
     def _commit(self, unread: int = 0) -> None:
         self.is_unsaved |= self.source.commit(unread)
         self.is_past_bad_rows = False
-        self.notes["numbered"] = self.seen - unread
+        self.journal.numbered = self.seen - unread
 
     def _note_progress(self, *, ended: bool = False) -> None:
         self.learner.catch_up()
         self.outputs.checkpoint(ended=ended)
-        self.source.note_place(self.notes)
+        self.source.note_place(self.journal)
 
     def _save(self, *, ended: bool = False) -> None:
         """The outputs' marks and the input's place are saved with the model, in one write."""
@@ -248,8 +265,9 @@ class _Follower:
         self._note_progress(ended=ended)
         self.is_unsaved = False
         if self.job.state:
-            state = persistence.to_state(self.engine)
-            save_state(self.rewind.added_to(state, self.engine) if self.rewind else state, self.job.state)
+            if rewind := self.journal.rewind:
+                self.journal.rewind = replace(rewind, learned=self.engine.rows)
+            save_state(self.stream.to_state(), self.job.state)
             self.outputs.forget_opening()
             if self.earlier and not ended:
-                self.earlier = snapshot(self.engine)
+                self.earlier = self.stream.snapshot()

@@ -1,22 +1,45 @@
 """Suggest parameters for the rows of some files."""
 
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from densetide.core.errors import RowError
 from densetide.core.metrics import Space, check_metric
+from densetide.core.results import Result
 from densetide.core.weights import read_weights
 from densetide.io import read_rows
 from densetide.jobs.advice import IDLE_TIME, place_advice, scale_advice, shape_advice
 from densetide.model.options import RowOptions
-from densetide.report.words import counted
 from densetide.runtime.threads import ALL_CORES
 from densetide.tuning import suggest
 
 
-def suggest_for_files(inputs: list[str], options: RowOptions, min_samples: int | None) -> dict[str, Any]:
+class Tried(NamedTuple):
+    """A setting, and the clusters that it gives. ``noise`` and ``largest`` are shares of the weight."""
+
+    eps: float | str
+    min_samples: int
+    clusters: int
+    noise: float
+    largest: float
+    stability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Suggested(Result):
+    eps: float | str
+    min_samples: int
+    rows: int
+    sampled: int  # the rows that the settings were tried on
+    unclustered: int  # rows with an empty coordinate
+    alternatives: list[Tried]  # the suggestion, and then the best clusterings that differ
+    evidence: list[Tried]  # every trial
+    advice: list[str]
+
+
+def suggest_for_files(inputs: list[str], options: RowOptions, min_samples: int | None) -> Suggested:
     """What a first ``refresh`` of these files would choose, and why."""
     space, layout = Space(check_metric(options.first_metric)), options.layout()
     space.check_scale(options.scale)
@@ -32,29 +55,14 @@ def suggest_for_files(inputs: list[str], options: RowOptions, min_samples: int |
         space = space.scaled_like([rows.coordinates], options.scale)
     found = suggest(space, rows.coordinates, weights, min_samples, ALL_CORES)
     best = next(iter(found.alternatives))
-    return {
-        "eps": found.eps,
-        "min_samples": found.min_samples,
-        "rows": found.rows,
-        "sampled": found.sampled,
-        "unclustered": int(empty.sum()),
-        "alternatives": [row._asdict() for row in found.alternatives],
-        "evidence": [row._asdict() for row in found.evidence],
-        "advice": [IDLE_TIME] * bool(options.time)
-        + (place_advice(space, rows.coordinates) or shape_advice(best.noise, best.largest, "--min-samples"))
-        + scale_advice(space, rows.coordinates, columns),
-    }
-
-
-def describe_suggestion(facts: dict[str, Any]) -> Iterator[str]:
-    sampled = f"a sample of {facts['sampled']:,} of " * (facts["sampled"] < facts["rows"])
-    yield f"Tried {counted(len(facts['evidence']), 'setting')} on {sampled}{counted(facts['rows'], 'row')}"
-    if facts["unclustered"]:
-        yield f"Left out {counted(facts['unclustered'], 'row')} with an empty coordinate"
-    yield f"{'eps':>10}  min-samples  clusters  noise  largest  stability"
-    for place, row in enumerate(facts["alternatives"]):
-        yield (
-            f"{row['eps']:>10}  {row['min_samples']:>11}  {row['clusters']:>8,}  {row['noise']:>5.0%}"
-            f"  {row['largest']:>7.0%}  {row['stability']:>9.3f}{'' if place else '  suggested'}"
-        )
-    yield from (f"Note: {line}" for line in facts["advice"])
+    causes = place_advice(space, rows.coordinates) or shape_advice(best.noise, best.largest, "--min-samples")
+    return Suggested(
+        found.eps,
+        found.min_samples,
+        found.rows,
+        found.sampled,
+        unclustered=int(empty.sum()),
+        alternatives=[Tried(**row._asdict()) for row in found.alternatives],
+        evidence=[Tried(**row._asdict()) for row in found.evidence],
+        advice=[IDLE_TIME] * bool(options.time) + causes + scale_advice(space, rows.coordinates, columns),
+    )

@@ -27,15 +27,15 @@ class Page:
         )
 
 
-def plot(engine: Any, changes: Any = None) -> Page:
-    """The engine's clusters now. Given the latest batch's ``Changes``, also that batch's three views."""
+def plot(model: Any, changes: Any = None, saved: Any = None) -> Page:
+    """A model's clusters now. The arguments are those of ``subjects.subject_of``."""
     import_extra("bokeh", "report")
     from densetide.report.page import render
     from densetide.report.subjects import subject_of
 
-    return Page(render(subject_of(engine, changes)))
+    return Page(render(subject_of(model, changes, saved)))
 
 
 def write_page(model: Any, path: str | os.PathLike[str]) -> None:
-    """Of an exact model with its runs, or of a stream engine."""
+    """Of a stored model, exact or stream."""
     plot(model).save(path)

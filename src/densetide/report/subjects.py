@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from densetide.core.events import KINDS, Events
+from densetide.core.events import Events
 from densetide.core.ids import Ids
 from densetide.core.metrics import Space
 from densetide.core.table import Table
 from densetide.exact.changes import Changes
 from densetide.exact.engine import ExactEngine
+from densetide.model.checkpoints import MOST_CHECKPOINTS, Checkpoint
 from densetide.model.engines import restore_engine
 from densetide.model.model import Model
-from densetide.model.runs import LARGEST
+from densetide.model.rows import StoredRows
+from densetide.model.saving import Saved
+from densetide.model.stream import Journal, StoredStream
 from densetide.report.sampling import sample
 from densetide.report.views import Views, last_changes, views_of
 from densetide.report.words import counted, number, shortened
@@ -23,8 +26,6 @@ from densetide.stream.leaders import living
 
 _ROWS, _MINIS, _MICROS = 100_000, 50_000, 20_000
 _ID_BYTES = 3_000_000
-
-_RUNS = 400
 
 
 @dataclass
@@ -56,51 +57,65 @@ class Subject:
     clusters: Table
     sizes: np.ndarray
     events: Events
-    history: list[dict[str, Any]]
+    history: list[Checkpoint]
     dots: Dots
     caption: str
     micros: Dots | None = None
     refresh: Refresh | None = None
 
 
-def subject_of(engine: Model | ExactEngine | StreamEngine, changes: Changes | None) -> Subject:
-    if isinstance(engine, Model):
-        return _model_subject(engine)
-    if isinstance(engine, StreamEngine):
+def subject_of(
+    model: Model | StoredStream | ExactEngine | StreamEngine,
+    changes: Changes | None = None,
+    saved: Saved | Journal | None = None,
+) -> Subject:
+    """Of a stored model, or of an estimator's engine.
+
+    An engine may come with the ``changes`` of its latest batch, and with what was ``saved`` beside it.
+    """
+    if isinstance(model, Model):
+        return _model_subject(model)
+    if isinstance(model, StoredStream):
+        return subject_of(model.engine, changes, model.journal)
+    if isinstance(model, StreamEngine):
         if changes is not None:
             raise ValueError("a stream has no batches to compare, so plot takes no changes")
-        with engine.lock:
-            return _stream_subject(engine)
-    with engine.reading():
-        return _exact_subject(engine, None if changes is None else views_of(engine, changes))
+        with model.lock:
+            return _stream_subject(model, saved.history if isinstance(saved, Journal) else [])
+    with model.reading():
+        views = None if changes is None else views_of(model, changes)
+        if not isinstance(saved, Saved):
+            return _exact_subject(model, views)
+        stored = saved.model()[0]
+        if changes is None and model.version.counters == saved.head.counters:
+            views = _last_views(stored, model, saved.rows.oldest_first())
+        return _with_runs(_exact_subject(model, views), stored)
 
 
 def _model_subject(model: Model) -> Subject:
     """A stored model's clusters, its runs, and the views of the last one."""
     if not model.table.is_whole:
         raise ValueError("a report needs all rows on one machine; export --labels, and plot a region of them")
-    head, log = model.head, model.log(max(model.head.run - _RUNS, 0) + 1)
-    rows = model.all_rows_at(head.run).clustered().oldest_first()
-    engine = restore_engine(head, rows)
-    is_batch = head.run > head.oldest and log[-1].run.kind in ("refresh", "merge")
-    views = views_of(engine, last_changes(model, rows)) if is_batch else None
-    subject = _exact_subject(engine, views)
-    history = [
-        {
-            "at": run.run,
-            "time": run.time.isoformat(timespec="seconds") if run.time else "",
-            "clusters": run.clusters,
-            "sizes": sizes,
-            "counts": {kind: run[kind] for kind in KINDS},
-            "events": run.events.largest(LARGEST),
-        }
-        for run, sizes in ((entry.run, entry.largest) for entry in log)
-    ]
-    events, settings = (
-        log[-1].run.events if log else Events(),
-        subject.settings | {"scale": head.settings.scale},
-    )
-    return replace(subject, settings=settings, events=events, history=history)
+    rows = model.all_rows_at(model.head.run).clustered().oldest_first()
+    engine = restore_engine(model.head, rows)
+    subject = _exact_subject(engine, _last_views(model, engine, rows))
+    events = Events(event for entry in model.log(model.head.run or 1) for event in entry.run.events)
+    return replace(_with_runs(subject, model), events=events)
+
+
+def _last_views(model: Model, engine: ExactEngine, rows: StoredRows) -> Views | None:
+    """Those of the last run, if it was a batch. ``rows`` are the engine's, oldest first."""
+    head = model.head
+    if head.run > head.oldest and model.log(head.run)[0].run.kind in ("refresh", "merge"):
+        return views_of(engine, last_changes(model, rows))
+    return None
+
+
+def _with_runs(subject: Subject, model: Model) -> Subject:
+    """With what the engine does not know: the model's timeline, and the kind of its scale."""
+    log = model.log(max(model.head.run - MOST_CHECKPOINTS, 0) + 1)
+    settings = subject.settings | {"scale": model.settings.scale}
+    return replace(subject, settings=settings, history=[Checkpoint.after(entry) for entry in log])
 
 
 def _exact_subject(engine: ExactEngine, views: Views | None) -> Subject:
@@ -157,7 +172,7 @@ def _spell_ids(ids: Ids) -> np.ndarray:
     return np.array(spelled[: np.cumsum(lengths).searchsorted(_ID_BYTES)], object)
 
 
-def _stream_subject(engine: StreamEngine) -> Subject:
+def _stream_subject(engine: StreamEngine, history: list[Checkpoint]) -> Subject:
     (memory, outcome), minis, clusters = engine.recluster(), engine.leaders(), engine.clusters()
     space, held = memory.choice.space, memory.leaders
     micros = living(held)[0]
@@ -197,7 +212,7 @@ def _stream_subject(engine: StreamEngine) -> Subject:
         clusters=clusters,
         sizes=clusters["weight"],
         events=engine.events,
-        history=engine.notes.facts.get("history", []),
+        history=history,
         dots=Dots(
             minis["centre"][small],
             minis["cluster"][small],

@@ -7,6 +7,7 @@ from bokeh.layouts import column
 from bokeh.models import ColumnDataSource, HoverTool, NumeralTickFormatter
 
 from densetide.core.events import KINDS
+from densetide.model.checkpoints import Checkpoint
 from densetide.report.colours import INK, colour
 from densetide.report.style import add_legend, chart
 from densetide.report.subjects import Subject
@@ -20,7 +21,7 @@ _EVENT_COLOURS = dict(zip(KINDS, ("#1fa568", "#8693a1", "#2a6fdb", "#f28e1c"), s
 def timeline(subject: Subject) -> Any:
     """None until there are two runs to compare."""
     runs = subject.history
-    if len(runs) < 2 or not any(run["sizes"] for run in runs):
+    if len(runs) < 2 or not any(run.sizes for run in runs):
         return None
     sizes = _sizes(subject, runs)
     events = _event_counts(subject, runs[1:], sizes.x_range)
@@ -32,13 +33,13 @@ def timeline(subject: Subject) -> Any:
     return column(sizes, events, sizing_mode="stretch_width")
 
 
-def _sizes(subject: Subject, runs: list[dict[str, Any]]) -> Any:
+def _sizes(subject: Subject, runs: list[Checkpoint]) -> Any:
     """A line for each of the clusters that grew largest. It breaks where a run did not note its cluster."""
     plot = chart(340, y_axis_type="log", y_axis_label=subject.measure, tools="xpan,box_zoom,reset,save")
-    times, noted = np.array([run["at"] for run in runs], float), [dict(run["sizes"]) for run in runs]
+    times, noted = np.array([run.at for run in runs], float), [run.sizes for run in runs]
     peaks = dict(sorted((pair for sizes in noted for pair in sizes.items()), key=lambda pair: pair[1]))
     # Clusters that merged or split come first: they are what a reader looks for.
-    reshaped = {event[1] for run in runs for event in run["events"] if event[0] in ("merged", "split")}
+    reshaped = {event.cluster for run in runs for event in run.events if event.kind in ("merged", "split")}
     shown = sorted(peaks, key=lambda cluster: -peaks[cluster] * (2 if cluster in reshaped else 1))[:_LINES]
     lines = [np.array([sizes.get(cluster) or np.nan for sizes in noted], float) for cluster in shown]
     plot.multi_line([times] * len(shown), lines, color=list(map(colour, shown)), line_width=1.8, alpha=0.85)
@@ -56,7 +57,7 @@ def _sizes(subject: Subject, runs: list[dict[str, Any]]) -> Any:
         happened = [
             (run, cluster, size, deed(kind, cluster, others))
             for run in runs
-            for named, cluster, others, size in run["events"]
+            for named, cluster, others, size in run.events
             if named == kind and cluster in shown
         ]
         if happened:
@@ -76,11 +77,11 @@ def _sizes(subject: Subject, runs: list[dict[str, Any]]) -> Any:
     return plot
 
 
-def _marks(marks: list[tuple[dict[str, Any], int, float, str]]) -> ColumnDataSource:
+def _marks(marks: list[tuple[Checkpoint, int, float, str]]) -> ColumnDataSource:
     runs, clusters, sizes, texts = zip(*marks, strict=True)
     columns = {
-        "at": [run["at"] for run in runs],
-        "time": [run["time"].replace("T", " ").replace("+00:00", " UTC") for run in runs],
+        "at": [run.at for run in runs],
+        "time": [f"{run.time:%Y-%m-%d %H:%M:%S} UTC" if run.time else "" for run in runs],
         "size": sizes,
         "spelled": [number(round(size, 1)) for size in sizes],
         "colour": list(map(colour, clusters)),
@@ -89,16 +90,16 @@ def _marks(marks: list[tuple[dict[str, Any], int, float, str]]) -> ColumnDataSou
     return ColumnDataSource(columns)
 
 
-def _event_counts(subject: Subject, runs: list[dict[str, Any]], times: Any) -> Any:
+def _event_counts(subject: Subject, runs: list[Checkpoint], times: Any) -> Any:
     """Every cluster's events. The first run is left out, since all its clusters are born."""
     plot = chart(
         190, x_range=times, x_axis_label=subject.clock, y_axis_label="Events", tools="", toolbar_location=None
     )
-    at = np.array([run["at"] for run in subject.history], float)
-    counts = {kind: [run["counts"][kind] for run in runs] for kind in KINDS}
+    at = np.array([run.at for run in subject.history], float)
+    counts = {kind: [run.counts[kind] for run in runs] for kind in KINDS}
     width = np.minimum(0.7 * np.diff(at), np.ptp(at) / 25)
     source = ColumnDataSource(
-        {"at": at[1:], "width": width, "clusters": [run["clusters"] for run in runs]} | counts
+        {"at": at[1:], "width": width, "clusters": [run.clusters for run in runs]} | counts
     )
     bars = plot.vbar_stack(
         KINDS, x="at", width="width", color=list(_EVENT_COLOURS.values()), line_width=0, source=source

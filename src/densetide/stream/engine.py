@@ -10,7 +10,6 @@ import numpy as np
 
 from densetide.core.clock import Clock, check_clock, read_times, refuse_placeholders
 from densetide.core.events import Events
-from densetide.core.state import Notes
 from densetide.core.table import Table
 from densetide.core.weights import read_weights
 from densetide.dbscan.clustering import NOISE
@@ -51,13 +50,17 @@ class StreamEngine:
         self.memory: Memory | None = None
         self.waiting = NOTHING_WAITS  # rows whose time jumps, until the next rows confirm it
         self._first_cluster = 0  # the id for a new memory to begin with
-        self.notes = Notes()
         self.lock = threading.RLock()
 
     @property
     def width(self) -> int:
         """The number of columns, or 0 before the first row."""
         return self.memory.columns if self.memory else 0
+
+    @property
+    def rows(self) -> int:
+        """How many have been learned."""
+        return self.memory.rows if self.memory else 0
 
     def learn(self, coordinates: np.ndarray, weights: Any = None, times: Any = None) -> Passed:
         """The online phase alone."""

@@ -9,7 +9,7 @@ import numpy as np
 from densetide.core.clock import Clock
 from densetide.core.events import Events
 from densetide.core.metrics import MAX_COLUMNS, Space
-from densetide.core.state import Notes, State, require, require_counts, sound_state
+from densetide.core.state import State, require, require_counts, sound_state
 from densetide.dbscan.clustering import NOISE
 from densetide.stream.engine import StreamEngine
 from densetide.stream.leaders import CHILDREN, MICRO, MINI, Summary, from_summary, to_summary
@@ -59,14 +59,14 @@ def to_state(engine: StreamEngine) -> State:
                 state.arrays |= {
                     f"first_{name}": array for name, array in joined(memory.first_rows)._asdict().items()
                 }
-    return engine.notes.added_to(state)
+    return state
 
 
 def from_state(state: State, threads: int = 1) -> StreamEngine:
     with sound_state(state, ENGINE):
         engine = StreamEngine(Settings(**state.facts["settings"]), threads, state.facts["columns"])
         given = {name[6:]: array for name, array in state.arrays.items() if name.startswith("given_")}
-        engine.space, engine.notes = Space.from_arrays(engine.settings.metric, given), Notes.of(state)
+        engine.space = Space.from_arrays(engine.settings.metric, given)
         if state.facts["memory"] is not None:
             engine.memory = _read_memory(state, engine.settings)
             require(len(engine.columns or ()) in (0, engine.width), "the columns")
