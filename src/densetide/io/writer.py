@@ -11,6 +11,7 @@ from densetide.core.files import replacing
 from densetide.io.encode import TextEncoder
 from densetide.io.formats import extension, named_format
 
+COMPLETE = "_DENSETIDE_SUCCESS"  # marks a folder of Parquet files that Dask's workers wrote
 _ROWS_PER_WRITE = 1 << 17
 
 
@@ -64,6 +65,11 @@ def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -
     for path in paths:
         if is_stream(path):
             continue
+        if Path(path, COMPLETE).exists():
+            raise ValueError(
+                f"{path} is a folder of Parquet files that refresh --scheduler wrote, but this output is "
+                "one file; give it another name, or remove the folder"
+            )
         if Path(path).is_dir():
             raise ValueError(f"{path} is a folder; name a file to write")
         target = Path(path).resolve()

@@ -52,7 +52,7 @@ class Files:
             model.adopt(replace(model.settings, reading=replace(reading, unended=bool(rows.unended))))
         ids = as_ids(rows.ids)
         columns = ids.keys, rows.coordinates, rows.weights, rows.times, rows.ops, delete.keys
-        return Request(rows, delete, self.snapshot, f"{len(rows)} {self.snapshot:d} {_checksums(columns)}")
+        return Request(rows, delete, self.snapshot, f"{len(rows)} {self.snapshot:d} {checksums(columns)}")
 
     def _read_by_id(self, layout: Layout, dialect: Dialect) -> Rows:
         """A remembered ``--op`` column is obeyed where a file has it, so that its deletes never count as rows."""
@@ -93,11 +93,11 @@ class Files:
                 parts.append(fresh)
             else:
                 skipped.append(path)
-        digest = _checksums([np.frombuffer("".join(digests).encode(), np.uint8), delete.keys])
+        digest = checksums([np.frombuffer("".join(digests).encode(), np.uint8), delete.keys])
         return Request(join_rows(parts), delete, False, digest, tuple(new), skipped)
 
 
-def _checksums(columns: Sequence[np.ndarray | None]) -> str:
+def checksums(columns: Sequence[np.ndarray | None]) -> str:
     """Two quick ones for each column, as a match by chance would leave a night's input unapplied."""
     raw = [np.ascontiguousarray(each).reshape(-1).view(np.uint8).data for each in columns if each is not None]
     return "".join(f"{zlib.crc32(each):08x}{zlib.adler32(each):08x}" for each in raw if len(each))

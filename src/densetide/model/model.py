@@ -198,7 +198,7 @@ class Model:
         for entry in forgotten:  # first, so that what follows reuses their room
             yield Key("past", entry.run.run - 1), None
             yield from ((Key(f"delta {entry.run.run}", piece), None) for piece in range(entry.pieces))
-        if self._stored is None or self._new_entries:
+        if self._stored is None or self._new_entries or forgotten:  # a table may have rows to forget too
             yield from self.table.edits(head)
         for run, entry in self._new_entries.items():
             yield Key("run", run), entry.pack()
