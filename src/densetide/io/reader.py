@@ -16,7 +16,7 @@ from densetide.io.jsonl import JsonParser
 from densetide.io.lines import Lines
 from densetide.io.quoting import Quoting
 from densetide.io.rows import Dialect, Ids, Layout, Rows, join_rows
-from densetide.io.source import Source
+from densetide.io.source import RepeatableSource, Source
 from densetide.io.tables import arrow_chunks
 from densetide.io.text import parse_runs
 
@@ -27,6 +27,18 @@ def read_rows(paths: Sequence[str], layout: Layout, dialect: Dialect = _DEFAULT)
     """All rows of these files, in order. ``-`` is standard input."""
     sources = [Source(str(path), dialect) for path in paths]
     return _gather((chunks(source, layout, {}) for source in sources), layout, dialect)
+
+
+def read_rows_with_optional_id(path: str, layout: Layout, dialect: Dialect = _DEFAULT) -> Rows:
+    """All rows of a file. They have no ids if it lacks that column."""
+    source = RepeatableSource(path, dialect)
+    try:
+        return _gather([chunks(source, layout, {})], layout, dialect)
+    except MissingColumnsError as error:
+        if layout.id not in error.missing:
+            raise
+    layout = replace(layout, id=None)
+    return _gather([chunks(source, layout, {})], layout, dialect)
 
 
 def rows_from_arrow(table: pa.Table, layout: Layout, dialect: Dialect = _DEFAULT, *, source: str) -> Rows:

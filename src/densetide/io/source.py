@@ -8,7 +8,7 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -94,6 +94,17 @@ class Source:
             raise ValueError(
                 f"{self.name}: the text is not {self.dialect.encoding}; see --encoding"
             ) from None
+
+
+class RepeatableSource(Source):
+    """It can be read more than once, as a pipe's bytes are held."""
+
+    @cached_property
+    def _held(self) -> list[bytes]:
+        return [piece for piece in super().raw() if piece]
+
+    def raw(self) -> Iterator[bytes]:
+        return iter(self._held) if self.is_pipe else super().raw()
 
 
 def _piece_size(file: BinaryIO) -> int:
