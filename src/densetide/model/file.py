@@ -1,134 +1,189 @@
-"""An exact model's state file: its parts in an SQLite database, which commits a few of them atomically."""
+"""An exact model's state file: its parts in an SQLite database. docs/state-format.md is the reference.
+
+A large file is edited in place, under a rollback journal. Any other is written anew and renamed, which needs none.
+"""
 
 import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from itertools import groupby
-from operator import itemgetter
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from densetide.core.files import replacing
-from densetide.core.state import VERSION, refuse_newer
-from densetide.model.parts import Edit, Key, damaged
+from densetide.model import database
+from densetide.model.catalogue import CATALOGUE, Catalogue
+from densetide.model.database import code_of, plain_errors
+from densetide.model.pages import Directory, read_pages
+from densetide.model.parts import Edit, Key, damaged, read_part
+from densetide.model.whole import DIRECTORY
 
-CHUNK_BYTES = 1 << 26  # SQLite caps the length of one value
-_APPLICATION = int.from_bytes(b"DnTd")
-_WAIT_SECONDS = 60  # for a commit to end, or for the readers to
-_SCHEMA = f"""
-    PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-    PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {VERSION};
-    CREATE TABLE parts (kind TEXT, number INTEGER, chunk INTEGER, data BLOB, PRIMARY KEY (kind, number, chunk));
-"""
+REWRITTEN_BYTES = 1 << 22  # up to this size, a new file costs no more than a journal
+_READERS_MILLISECONDS = 1000  # how long a commit waits for them, before it leaves them the old file
 
 
 class FileStore:
     """A file that holds no parts, because it is absent or of format 1, is replaced whole by the commit."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.name, self._path = os.fspath(path), Path(path)
+        self.name, self._path = os.fspath(path), Path(path).resolve()
         self._connection: sqlite3.Connection | None = None
+        self._catalogue, self._size = Catalogue({}), 0
+        self._held, self._is_copy = ExitStack(), False
 
     @property
     def has_parts(self) -> bool:
         return self._connection is not None
 
-    def open(self) -> None:
-        """Begin to read, if the file is a database. A run that was killed in its commit is rolled back here."""
-        if not self._path.is_file():
+    def is_database(self) -> bool:
+        with plain_errors(self, "read"):
+            return self._path.is_file() and database.is_database(self._path, self.name)
+
+    def open(self, *, writing: bool = False) -> None:
+        """Begin to read, if the file is a database. A writer must hold the file against other runs."""
+        if not self.is_database():
             return
-        uri = f"{self._path.resolve().as_uri()}?mode=rw"
-        with self._plain_errors("read"):
-            self._connection = connection = sqlite3.connect(
-                uri, _WAIT_SECONDS, uri=True, isolation_level=None
-            )
-            try:
-                connection.executescript("PRAGMA trusted_schema = OFF; PRAGMA secure_delete = ON; BEGIN")
-                application = connection.execute("PRAGMA application_id").fetchone()[0]
-            except sqlite3.DatabaseError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
-                    raise
-                self.close()
-                return
-            if application != _APPLICATION:
-                raise ValueError(f"{self.name} is not a densetide state file")
-            refuse_newer(connection.execute("PRAGMA user_version").fetchone()[0], self.name)
+        with plain_errors(self, "read"):
+            self._begin(self._recovered(), "mode=rw")
+        if writing and not self._is_copy:  # a run that was killed before it touched the file leaves one too
+            self._remove_journal()
+
+    def _begin(self, path: Path, options: str) -> None:
+        self._connection = self._held.enter_context(closing(database.connect(path, options)))
+        database.begin_reading(self._connection, self)
+        self._size = path.stat().st_size
+        if not (found := dict(database.select(self._connection, self, CATALOGUE.kind, 0, 0))):
+            raise damaged(self, "its list of parts is missing")
+        self._catalogue = Catalogue.unpack(self, found[0])
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+        self._connection, self._catalogue, self._size, self._is_copy = None, Catalogue({}), 0, False
+        self._held.close()
 
     def size(self) -> int:
-        return self._path.stat().st_size
+        return self._size or self._path.stat().st_size
 
     def read(self, kind: str, first: int = 0, last: int = 2**62) -> Iterator[tuple[int, bytes]]:
-        if not self._connection:
-            return
-        query = (
-            "SELECT number, data FROM parts WHERE kind = ? AND number BETWEEN ? AND ? ORDER BY number, chunk"
-        )
-        with self._plain_errors("read"):
-            for number, chunks in groupby(
-                self._connection.execute(query, (kind, first, last)), itemgetter(0)
-            ):
-                yield number, b"".join(map(itemgetter(1), chunks))
+        if self._connection:
+            with plain_errors(self, "read"):
+                parts = database.select(self._connection, self, kind, first, last)
+                yield from self._catalogue.checked(self, parts, kind, first, last)
 
     def kinds(self) -> list[str]:
-        assert self._connection
-        with self._plain_errors("read"):
-            return [kind for (kind,) in self._connection.execute("SELECT DISTINCT kind FROM parts")]
+        return self._catalogue.kinds()
+
+    # Writing
 
     def commit(self, edits: Iterable[Edit]) -> None:
-        if not self._connection:
-            self.replace(edits)
-            return
-        with self._plain_errors("write"):
-            for key, data in edits:
-                self._connection.execute("DELETE FROM parts WHERE kind = ? AND number = ?", key)
-                _insert(self._connection, key, data)
-            self._connection.execute("COMMIT")
+        with plain_errors(self, "write"):
+            if self._begin_in_place():
+                self._commit_in_place(edits)
+            else:
+                self.replace(self._with_other_parts(edits))
+        self.close()
+        self.open()
 
     def replace(self, edits: Iterable[Edit]) -> None:
         """Write a file of just these parts."""
-        with self._plain_errors("write"), replacing(self._path) as draft:
-            with closing(sqlite3.connect(draft.name, isolation_level=None)) as connection:
-                connection.executescript(f"{_SCHEMA} BEGIN")
-                for key, data in edits:
-                    _insert(connection, key, data)
+        with plain_errors(self, "write"), replacing(self.name) as draft:
+            with closing(database.create(Path(draft.name).absolute())) as connection:
+                for key, data in Catalogue({}).following(edits):
+                    database.insert(connection, key, data)
                 connection.execute("COMMIT")
-            self._settle_journal()
+            self.close()  # Windows cannot replace an open file
+        self._remove_journal()
 
-    def _settle_journal(self) -> None:
-        """The journal of a killed run must not be rolled back into the file that takes the old one's place."""
-        if (journal := Path(f"{self._path.resolve()}-journal")).exists():
-            with closing(old := FileStore(self._path)):
-                old.open()
-            journal.unlink(missing_ok=True)
+    def _with_other_parts(self, edits: Iterable[Edit]) -> Iterator[Edit]:
+        edited = set()
+        for key, data in edits:
+            edited.add(key)
+            yield key, data
+        for kind in self.kinds():
+            parts = ((Key(kind, number), data) for number, data in self.read(kind))
+            yield from (part for part in parts if part[0] not in edited)
 
-    @contextmanager
-    def _plain_errors(self, action: str) -> Iterator[None]:
+    def _begin_in_place(self) -> bool:
+        """Whether the file is now held for an edit. One that has another hard link, such as a backup, is not."""
+        connection = self._connection
+        if not connection or self._is_copy or self._size <= REWRITTEN_BYTES or self._path.stat().st_nlink > 1:
+            return False
+        connection.rollback()  # ends the reading
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute(f"PRAGMA busy_timeout = {_READERS_MILLISECONDS}")
         try:
-            yield
-        except (sqlite3.Error, TypeError, UnicodeError) as error:
-            if not isinstance(error, sqlite3.Error) and action == "write":
+            connection.execute("BEGIN EXCLUSIVE")
+            database.delete(connection, CATALOGUE)  # only a first write shows that the file is read-only
+        except sqlite3.OperationalError as error:
+            if code_of(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY):
                 raise
-            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-            if code == sqlite3.SQLITE_BUSY:
-                raise ValueError(f"another program is using {self.name}; try again when it ends") from None
-            if code in (
-                sqlite3.SQLITE_CORRUPT,
-                sqlite3.SQLITE_NOTADB,
-                sqlite3.SQLITE_ERROR,
-                sqlite3.SQLITE_CONSTRAINT,
-            ):
-                raise damaged(self, str(error)) from None
-            raise OSError(f"cannot {action} {self.name}: {error}") from None
+            connection.rollback()
+            return False
+        return True
+
+    def _commit_in_place(self, edits: Iterable[Edit]) -> None:
+        connection = self._connection
+        assert connection
+        try:
+            for key, data in self._catalogue.following(edits):
+                database.delete(connection, key)
+                database.insert(connection, key, data)
+            connection.execute("COMMIT")
+        except BaseException:
+            with suppress(sqlite3.Error):  # what cannot be rolled back now, the next command will
+                connection.rollback()
+                database.begin_reading(connection, self)  # after a failed write, only a read does it
+            raise
+
+    # After a kill
+
+    def _recovered(self) -> Path:
+        """The file, with a killed run rolled back; or, for a user who may not write it, such a copy of it."""
+        if not _needs_recovery(self._path):
+            return self._path
+        path = self._path
+        if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+            path = Path(self._held.enter_context(tempfile.TemporaryDirectory()), "state")
+            shutil.copyfile(_journal_of(self._path), _journal_of(path))
+            shutil.copyfile(self._path, path)
+            self._is_copy = True
+        # SQLite would roll a journal into any file of that name, even a backup that has taken the state's place.
+        with suppress(FileNotFoundError):  # another command has just recovered it
+            journal = _journal_of(path).stat()
+            if _is_whole(path) and _journal_of(path).stat().st_mtime_ns == journal.st_mtime_ns:
+                _journal_of(path).unlink()
+        return path
+
+    def _remove_journal(self) -> None:
+        with suppress(OSError):  # if it stays, it is known for stale
+            _journal_of(self._path).unlink()
 
 
-def _insert(connection: sqlite3.Connection, key: Key, data: bytes | None) -> None:
-    view = memoryview(data or b"")
-    for chunk, start in enumerate(range(0, len(view), CHUNK_BYTES)):
-        connection.execute(
-            "INSERT INTO parts VALUES (?, ?, ?, ?)", (*key, chunk, view[start : start + CHUNK_BYTES])
-        )
+def _journal_of(path: Path) -> Path:
+    return Path(f"{path}-journal")
+
+
+def _needs_recovery(path: Path) -> bool:
+    """Whether a journal lies beside the file that is not a live run's."""
+    if not _journal_of(path).exists():
+        return False
+    with closing(database.connect(path, "mode=ro")) as connection:
+        try:
+            connection.execute("PRAGMA user_version")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_READONLY_ROLLBACK:
+                raise
+            return True
+    return False
+
+
+def _is_whole(path: Path) -> bool:
+    """Whether a file, without its journal, holds one commit entirely."""
+    with closing(store := FileStore(path)), suppress(ValueError), plain_errors(store, "read"):
+        store._begin(path, "mode=ro&immutable=1")
+        assert store._connection
+        for kind in store.kinds():
+            next(store.read(kind), None)  # all of a listed kind are checked at once
+        read_pages(store, Directory.from_state(read_part(store, DIRECTORY)))
+        return store._connection.execute("PRAGMA integrity_check(1)").fetchone() == (b"ok",)
+    return False

@@ -39,7 +39,7 @@ def open_file(
     if first is None:
         Path(path).stat()
     with locked(path) if writing else nullcontext(), closing(FileStore(path)) as store:
-        store.open()
+        store.open(writing=writing)
         is_bare = not store.has_parts and Path(path).exists()
         yield whole_model(store, store.has_parts, load_state(path) if is_bare else None, first)
 
@@ -47,6 +47,4 @@ def open_file(
 def load_bare(path: str | os.PathLike[str]) -> State | None:
     """A stream's state, or an exact one of format 1. None for a file of parts."""
     refuse_as_path(path)
-    with closing(FileStore(path)) as store:
-        store.open()
-        return None if store.has_parts else load_state(path)
+    return None if FileStore(path).is_database() else load_state(path)

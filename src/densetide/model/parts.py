@@ -11,7 +11,8 @@ import pyarrow as pa
 from densetide.core.state import State, read_state, write_state
 
 _CHECKSUM, _LENGTH = struct.Struct("<I"), struct.Struct("<Q")
-_MOST_UNPACKED = 1 << 34
+_MOST_SHRINKING = 64  # so a small file cannot ask for much memory
+_PADDING, _SKIPPED = struct.Struct("<II"), 0x184D2A50  # a frame that Zstandard passes over
 
 
 class Key(NamedTuple):
@@ -63,6 +64,8 @@ def pack(state: State) -> bytes:
     """A state as a part. Lists of clusters and of changed rows shrink several times."""
     write_state(state, plain := io.BytesIO())
     packed = _LENGTH.pack(plain.tell()) + pa.compress(plain.getbuffer(), "zstd", asbytes=True)
+    if (lacking := plain.tell() // _MOST_SHRINKING - len(packed)) > 0:
+        packed += _PADDING.pack(_SKIPPED, lacking) + bytes(lacking)
     return packed + _CHECKSUM.pack(zlib.crc32(packed))
 
 
@@ -71,11 +74,13 @@ def unpack(store: Store, data: bytes) -> State:
     if len(packed) < _LENGTH.size or data[-_CHECKSUM.size :] != _CHECKSUM.pack(zlib.crc32(packed)):
         raise damaged(store, "a checksum is wrong")
     (length,) = _LENGTH.unpack_from(packed)
-    if length > _MOST_UNPACKED:
+    if length > _MOST_SHRINKING * len(data):
         raise damaged(store, "a part is too long")
-    return read_state(
-        io.BytesIO(pa.decompress(packed[_LENGTH.size :], length, "zstd", asbytes=True)), store.name
-    )
+    try:
+        plain = pa.decompress(packed[_LENGTH.size :], length, "zstd", asbytes=True)
+    except OSError:
+        raise damaged(store, "a part cannot be unpacked") from None
+    return read_state(io.BytesIO(plain), store.name)
 
 
 def read_part(store: Store, key: Key) -> State:
