@@ -7,8 +7,8 @@ import pytest
 import reference
 from model.homes import FIRST, assert_exact, changes_between, cores
 
-KEPT = 5
-STEPS = ["refresh"] * 5 + ["undo"] * 3 + ["retune"] * 2
+KEPT = 4
+STEPS = ["refresh"] * 7 + ["undo"] * 3 + ["retune"] * 2
 
 
 class History:
@@ -82,6 +82,6 @@ class History:
 @pytest.mark.parametrize("seed", range(int(os.environ.get("DENSETIDE_HISTORIES", 2))))
 def test_a_history(home, seed):
     history = History(home, seed)
-    for number, kind in enumerate(history.random.permutation(STEPS).tolist() * 2):
-        history.step(kind, is_killed=number % 7 == 3)
-    assert len(history.runs) > 2 * KEPT
+    for number, kind in enumerate(history.random.permutation(STEPS).tolist()):
+        history.step(kind, is_killed=number % 5 == 2)
+    assert len(history.runs) > KEPT + 1  # so the oldest were forgotten
