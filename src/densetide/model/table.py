@@ -47,7 +47,9 @@ class Table(Protocol):
     """Each method that changes it is given the head that its rows now have."""
 
     is_whole: bool  # whether all its rows fit in memory, so that outputs can be put in order
-    has_text_ids: bool
+
+    @property
+    def has_text_ids(self) -> bool: ...
 
     def plan(self, head: Head, request: Any) -> Plan: ...
 
