@@ -14,9 +14,9 @@ from distributed import Client
 
 from benchmarks.harness import Section, duration, ratio, timed
 from densetide import IncrementalDBSCAN
+from densetide.commands import info
 from densetide.distributed.balancing import MAX_COLUMNS
-from densetide.distributed.job import info
-from densetide.distributed.manifest import PARTITION_ROWS
+from densetide.distributed.catalog import PARTITION_ROWS
 from densetide.distributed.tiling import Sample, Tiling
 from densetide.distributed.workers import local_cluster
 

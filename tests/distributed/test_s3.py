@@ -18,7 +18,8 @@ from s3fs import S3FileSystem
 from densetide import IncrementalDBSCAN
 from densetide.distributed import PartitionedDBSCAN
 from densetide.distributed.folder import Folder
-from densetide.distributed.manifest import read_manifest
+from densetide.distributed.opening import needed_files
+from densetide.distributed.store import FolderStore
 from densetide.distributed.workers import local_cluster
 
 SETTINGS = "--id", "id", "--columns", "x,y", "--eps", 1, "--partitions", 3
@@ -109,7 +110,7 @@ def test_a_state_with_its_inputs_and_outputs_on_s3(s3, s3_client, tmp_path, monk
     assert by_id(rows.id, rows.cluster) == expected
     info = densetide("info", state, "--json").facts
     assert (info["rows"], info["bytes"]) == (598, s3.du("bucket/state"))
-    assert set(Folder(state).names()) == read_manifest(Folder(state)).files()
+    assert set(Folder(state).names()) == needed_files(FolderStore(Folder(state)))
     assert not list(tmp_path.iterdir())
 
 

@@ -15,10 +15,11 @@ from commands import COMMAND, densetide, densetide_process
 from distributed import Client, WorkerPlugin
 
 from densetide import IncrementalDBSCAN, __version__
+from densetide.commands import info
 from densetide.distributed import PartitionedDBSCAN, balancing
 from densetide.distributed.folder import Folder
-from densetide.distributed.job import info
-from densetide.distributed.manifest import read_manifest
+from densetide.distributed.opening import needed_files, open_folder
+from densetide.distributed.store import FolderStore
 from densetide.distributed.workers import local_cluster
 
 SETTINGS = "--id", "id", "--columns", "x,y", "--eps", 1
@@ -80,7 +81,7 @@ def test_killing_a_worker_mid_refresh_gives_the_exact_result(tmp_path):
         model.update(SECOND)
     assert {"finding", "clustering"} < files(tmp_path)
     assert labels(model.state) == expected(FIRST, SECOND)
-    assert files(model.state) == read_manifest(Folder(model.state)).files()
+    assert files(model.state) == needed_files(FolderStore(Folder(model.state)))
 
 
 @pytest.mark.parametrize("moment", ["-input-", "-engine-", "manifest-0000000002"])
@@ -96,7 +97,7 @@ def test_killing_the_client_leaves_the_old_state_or_the_new(client, model, tmp_p
         time.sleep(0.01)
     model.update(SECOND)
     assert labels(model.state) == expected(FIRST, SECOND)
-    assert files(model.state) == read_manifest(Folder(model.state)).files()
+    assert files(model.state) == needed_files(FolderStore(Folder(model.state)))
 
 
 def test_a_second_run_is_refused_while_the_first_holds_the_folder(model):
@@ -122,7 +123,7 @@ def test_without_locks_the_slower_of_two_runs_fails(tmp_path, monkeypatch):
         with pytest.raises(ValueError, match="another densetide run changed"):
             model.update(scatter(2, 0, 900))
     assert labels(model.state) == expected(FIRST, SECOND)
-    assert set(Folder(model.state).names()) == read_manifest(Folder(model.state)).files()
+    assert set(Folder(model.state).names()) == needed_files(FolderStore(Folder(model.state)))
 
 
 def test_a_local_change_keeps_other_files_and_strangers(model):
@@ -130,7 +131,7 @@ def test_a_local_change_keeps_other_files_and_strangers(model):
     before = files(model.state)
     facts = model.update(pd.DataFrame({"id": [9000], "x": [0.0], "y": [0.0]}))
     assert facts["rewritten"] == 1
-    assert len(before - files(model.state)) == 3  # a manifest, an engine and its seam
+    assert len(before - files(model.state)) == 4  # a manifest, the log, an engine and its seam
     assert "notes.txt" in files(model.state)
 
 
@@ -174,12 +175,12 @@ def test_bad_input_is_named_and_changes_nothing(
 ):
     monkeypatch.chdir(tmp_path)
     rows.to_parquet("rows.parquet")
-    before = read_manifest(Folder("state")).files()
+    before = needed_files(FolderStore(Folder("state")))
     dask = "--state", "state", "--scheduler", client.scheduler.address
     result = densetide("refresh", "rows.parquet", *arguments, *dask)
     assert result.code
     assert message in result.err
-    assert read_manifest(Folder("state")).files() == before <= files(model.state)
+    assert needed_files(FolderStore(Folder("state"))) == before <= files(model.state)
 
 
 @pytest.mark.parametrize(
@@ -214,7 +215,7 @@ def test_the_command_starts_its_own_cluster(tmp_path):
     assert (result.facts["rows"], result.facts["unknown"]) == (2000, 2)
     assert "Traceback" not in result.err
     facts = info(str(tmp_path / "state"))
-    assert all(facts[key] == result.facts[key] for key in facts.keys() - {"format", "bytes"})
+    assert all(facts[key] == result.facts[key] for key in facts.keys() - {"format", "bytes", "oldest_run"})
     assert facts["clusters"] == len(set(expected(FIRST).values()) - {-1})
 
 
@@ -283,7 +284,8 @@ def test_a_failed_run_keeps_the_last_whole_output(model, tmp_path):
     model.update(SECOND, labels=(out := tmp_path / "labels.parquet"))
     before = contents()
     # Only the labels need the partition that is farthest from this row.
-    far = model.state / read_manifest(Folder(model.state)).partitions[-1].engine.name
+    with open_folder(model.state) as opened:
+        far = model.state / opened.table.catalog.partitions[-1].engine.name
     far.rename(hidden := tmp_path / "hidden")
     corner = pd.DataFrame({"id": [9000], "x": [0.0], "y": [0.0]})
     model.update(corner, dry_run=True)
@@ -308,9 +310,9 @@ def test_the_folder_is_synced_before_and_after_the_manifest_appears(model, monke
             synced.append(files(model.state))
         fsync(descriptor)
 
-    old = read_manifest(Folder(model.state)).files()
+    old = needed_files(FolderStore(Folder(model.state)))
     monkeypatch.setattr(os, "fsync", spy)
     model.update(SECOND)
-    new = read_manifest(Folder(model.state)).files()
+    new = needed_files(FolderStore(Folder(model.state)))
     assert [new - names for names in synced] == [{"manifest-0000000002.densetide"}, set()]
     assert old <= synced[-1]  # nothing was swept yet

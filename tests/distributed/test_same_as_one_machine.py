@@ -8,7 +8,10 @@ import pytest
 import reference
 from commands import densetide
 
+from densetide import commands
 from densetide.distributed import PartitionedDBSCAN
+
+OWN_FACTS = {"outputs", "partitions", "halo_rows", "rewritten"}
 
 
 def table(path):
@@ -24,8 +27,23 @@ def assert_same(folder, facts, expected):
     assert table(folder / "labels") == table(folder / "labels.parquet")
     assert table(folder / "changes") == table(folder / "changes.parquet")
     facts = facts | {"events": [event | {"others": list(event["others"])} for event in facts["events"]]}
-    for key in expected.keys() - {"advice", "skipped"}:
+    for key in expected.keys() - OWN_FACTS:
         assert facts[key] == expected[key], key
+
+
+def assert_same_revision(folder, client, command, **options):
+    """An undo or a retune, whose outputs are ordinary files."""
+    found = []
+    for name in ("state", "one.state"):
+        paths = {kind: folder / f"{name}.{kind}.parquet" for kind in ("labels", "changes", "clusters")}
+        facts = command(folder / name, scheduler=client, **paths, **options)
+        clusters = pd.read_parquet(paths["clusters"])[["cluster", "size", "born"]].values.tolist()
+        found.append([{key: facts[key] for key in facts.keys() - OWN_FACTS}, clusters])
+        found[-1] += [table(paths["labels"]), table(paths["changes"])]
+    # One machine also counts a row that was changed and changed back, as it regains its place in line.
+    assert 0 <= found[1][0].pop("corrected") - found[0][0].pop("corrected") <= 2
+    for ours, theirs in zip(*found, strict=True):
+        assert ours == theirs
 
 
 def draw(random, ids, metric, width, on_grid):
@@ -77,10 +95,18 @@ def test_random_histories(client, tmp_path, seed, metric, width, eps, partitions
     ]
     settings += ["--weight", weight] * bool(weight) + ["--scale", scale] * bool(scale) + ["--allow-purge"]
     history = [("add", 500), ("mix", 8), ("add", 500), ("log", 400), ("mix", 40), ("same", 0), ("mix", 300)]
-    history += [("snapshot", 600), ("snapshot", 0), ("add", 400)]
+    history += [("undo", 3), ("retune", 1.25), ("snapshot", 600), ("undo", 5), ("snapshot", 0), ("add", 400)]
+    history += [("undo", 9), ("mix", 40)]
     # A standard scale can differ from one machine's in its last digit, which would settle ties otherwise.
     rows, on_grid = None, seed % 2 == 0 and metric != "cosine" and scale != "standard"
     for kind, size in history:
+        if kind == "undo":
+            assert_same_revision(tmp_path, client, commands.undo, to_run=size)
+            continue
+        if kind == "retune":
+            wider = "150km" if metric == "haversine" else eps * size
+            assert_same_revision(tmp_path, client, commands.retune, eps=wider, min_samples=5, scale=scale)
+            continue
         if kind != "same":
             ids = random.choice(names, size, replace=kind == "log")
             rows = draw(random, ids, metric, width, on_grid)
@@ -102,6 +128,7 @@ def test_random_histories(client, tmp_path, seed, metric, width, eps, partitions
         facts = model.update(dd.from_pandas(rows, 3), allow_purge=True, **outputs, **options)
         assert_same(tmp_path, facts, one_machine(tmp_path, tmp_path / "rows.parquet", *settings, *flags))
         assert facts["partitions"] >= partitions
+        model, settings = PartitionedDBSCAN(model.state, scheduler=client), ["--allow-purge"]
         assert kind != "same" or facts["rewritten"] == 0
 
 

@@ -1,4 +1,4 @@
-"""Exact incremental DBSCAN in partitions, on Dask. ``refreshing`` reads as the algorithm."""
+"""Exact incremental DBSCAN in partitions, on Dask. ``table`` reads as the algorithm."""
 
 from densetide.core.errors import import_extra
 

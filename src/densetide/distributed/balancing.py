@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from densetide.distributed.catalog import PARTITION_ROWS, Catalog
 from densetide.distributed.folder import Folder
-from densetide.distributed.manifest import PARTITION_ROWS, Manifest
-from densetide.distributed.partition import sample_partition
+from densetide.distributed.partition import Place, sample_partition
 from densetide.distributed.tiling import Sample, Tiling, halo_width
 from densetide.distributed.workers import Workers
 from densetide.exact.settings import Settings
 
-MAX_COLUMNS = 8
+MAX_COLUMNS, MAX_PARTITIONS = 8, 10_000
 _OVERLOAD = 4  # a partition with its halo may hold this many times the rows at which it is split
 
 
@@ -25,16 +25,23 @@ def check_columns(count: int) -> None:
         )
 
 
+def check_sizes(partitions: int | None, partition_rows: int | None) -> None:
+    if partitions is not None and not 1 <= partitions <= MAX_PARTITIONS:
+        raise ValueError(f"--partitions must be from 1 to {MAX_PARTITIONS:,}, not {partitions}")
+    if partition_rows is not None and partition_rows < 2:
+        raise ValueError(f"partition_rows must be at least 2, not {partition_rows}")
+
+
 def balance(
     workers: Workers,
     folder: Folder,
-    old: Manifest,
+    old: Catalog,
     settings: Settings,
     added: Sample,
     removed: Sample,
     least: int,
 ) -> tuple[Tiling, list[int]]:
-    """The new tiling, and the old partition that each new one comes from. ``least`` counts only at first."""
+    """The new tiling, and the old partition that each new one comes from. ``least`` is for a table of one partition."""
     tiling = replace(old.tiling, axes=added.points.shape[1])
     shares, loads = tiling.spread(added.points), np.array([each.rows for each in old.partitions], float)
     for sample, sign in ((added, 1), (removed, -1)):
@@ -44,10 +51,10 @@ def balance(
         for number in shares
         if loads[number] > old.partition_rows
     }
-    if shares and not old.batches:
+    if shares and least > 1:
         pieces[0] = max(pieces.get(0, 1), least)
     calls = {
-        number: (folder, tiling, number, old.partitions[number])
+        number: (Place(folder, tiling, number, old.partitions[number]),)
         for number in pieces
         if old.partitions[number].rows
     }
@@ -63,7 +70,7 @@ def balance(
 
 
 def _refuse_overload(
-    old: Manifest, tiling: Tiling, sources: list[int], halo: float, added: Sample, removed: Sample
+    old: Catalog, tiling: Tiling, sources: list[int], halo: float, added: Sample, removed: Sample
 ) -> None:
     """``added`` also stands for the rows that the split partitions held."""
     heirs, loads = Counter(sources), np.zeros(len(tiling))

@@ -2,17 +2,27 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from densetide.core.ids import Ids
-from densetide.distributed.folder import Folder, Run
+from densetide.distributed.catalog import Bucket
+from densetide.distributed.folder import Folder, Writer
 from densetide.distributed.inputs import bucket_of
-from densetide.distributed.manifest import Bucket
 from densetide.distributed.records import Records, join
+from densetide.exact.batch import Batch
 from densetide.model.requests import is_blank
+from densetide.model.rows import BLANK, StoredRows
 
 _RECENT_SHARE = 8  # the base is rewritten when the recent changes pass an eighth of it
+
+
+class Revision(NamedTuple):
+    put: Records
+    gone: Records
+    blank: int  # how many more rows have an empty coordinate
+    stale_since: int | None  # the run, if it deletes or corrects any row
 
 
 @dataclass
@@ -52,22 +62,41 @@ class Directory:
         rows = self.everything()
         return rows.take(bucket_of(rows.ids, buckets) == number)
 
-    def write(self, run: Run, put: Records, gone: Records, blank: int, kept: Records | None) -> Bucket:
+    def blank_rows(self) -> StoredRows:
+        return blank_among(self.everything())
+
+    def write(self, writer: Writer, revision: Revision, kept: Records | None) -> Bucket:
         """``kept`` stands in for all that this bucket held, if that is to be rewritten."""
-        if kept is None and not len(put) + len(gone):
-            return self.bucket
-        news = join([_marked(put, False), _marked(gone, True)])
-        recent = join([self._recent.without(news.ids), news]) if kept is None else news
-        if kept is None and len(recent) * _RECENT_SHARE <= self.bucket.base_rows:
-            return self.bucket._replace(
-                recent=run.save("recent", recent.state()), blank=self.bucket.blank + blank
-            )
-        rows = _overlay(self._base if kept is None else kept, recent)
-        if not len(rows):
-            return Bucket()
-        top = None if rows.ids.is_text else int(rows.ids.keys.max())
-        blank = int(is_blank(rows["coordinates"]).sum())
-        return Bucket(run.save("directory", rows.state()), None, len(rows), top, blank)
+        bucket, news = self.bucket, join([_marked(revision.put, False), _marked(revision.gone, True)])
+        if kept is not None:
+            return _with_base(writer, _overlay(kept, news))
+        if not len(news):
+            return bucket
+        recent = join([self._recent.without(news.ids), news])
+        if len(recent) * _RECENT_SHARE > bucket.base_rows:
+            return _with_base(writer, _overlay(self._base, recent))
+        return bucket._replace(
+            recent=writer.save("recent", recent.state()),
+            blank=bucket.blank + revision.blank,
+            stale_since=bucket.stale_since or revision.stale_since,
+        )
+
+    def compacted(self, writer: Writer) -> Bucket:
+        """In one file, which has no deleted rows and no old values."""
+        return _with_base(writer, self.everything())
+
+
+def blank_among(rows: Records) -> StoredRows:
+    blank = rows.take(is_blank(rows["coordinates"]))
+    return StoredRows.unclustered(Batch(blank["coordinates"], blank.ids), BLANK)
+
+
+def _with_base(writer: Writer, rows: Records) -> Bucket:
+    if not len(rows):
+        return Bucket()
+    top = None if rows.ids.is_text else int(rows.ids.keys.max())
+    blank = int(is_blank(rows["coordinates"]).sum())
+    return Bucket(writer.save("directory", rows.state()), None, len(rows), top, blank)
 
 
 def _marked(rows: Records, gone: bool) -> Records:

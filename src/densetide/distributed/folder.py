@@ -97,17 +97,25 @@ class Folder:
                 self.fs.rm_file(self.path(name))
 
     def load(self, ref: Ref) -> State:
+        if ref.stop is not None:
+            return read_state(io.BytesIO(self.read_bytes(ref)), self.path(ref.name))
+        with self._reading(ref) as path, self.fs.open(path, "rb") as file:
+            return read_state(file, path)
+
+    def read_bytes(self, ref: Ref) -> bytes:
+        with self._reading(ref) as path:
+            return bytes(self.fs.cat_file(path, start=ref.start, end=ref.stop))
+
+    @contextmanager
+    def _reading(self, ref: Ref) -> Iterator[str]:
         path = self.path(ref.name)
         self.fs.invalidate_cache()  # a listing that this process remembers may be older than the file
         try:
-            if ref.stop is not None:
-                return read_state(io.BytesIO(self.fs.cat_file(path, start=ref.start, end=ref.stop)), path)
-            with self.fs.open(path, "rb") as file:
-                return read_state(file, path)
+            yield path
         except FileNotFoundError:
             raise ValueError(
-                f"{path} is missing: another run has replaced it, or a worker cannot see the folder, "
-                "or it must be restored from a copy"
+                f"{path} is missing: another run has replaced it, so try again; or a worker cannot see the "
+                "folder; or it must be restored from a copy"
             ) from None
 
     def read(self, *refs: Ref) -> Records:
@@ -132,7 +140,7 @@ class Folder:
         """False if another run did so first."""
         name = manifest_name(generation)
         if self.is_local:  # the draft is named as data is, so it is swept if this run is killed
-            draft = Run.building(self, generation).save("draft", manifest)
+            draft = Writer.building(self, generation).save("draft", manifest)
             self.sync()  # a manifest must not reach the disk before the files that it names
             self.rename({draft.name: name})
             return True
@@ -177,14 +185,14 @@ def deliver(bundles: Iterable[Bundle | None]) -> dict[int, list[Ref]]:
 
 
 @dataclass(frozen=True)
-class Run:
-    """Writes one refresh's files. Each attempt at a task gets new names, so a retry disturbs nothing."""
+class Writer:
+    """Writes one run's files. Each attempt at a task gets new names, so a retry disturbs nothing."""
 
     folder: Folder
     prefix: str
 
     @classmethod
-    def building(cls, folder: Folder, generation: int) -> "Run":
+    def building(cls, folder: Folder, generation: int) -> "Writer":
         return cls(folder, f"{generation:010}-{secrets.token_hex(6)}")
 
     def new_name(self, kind: str) -> str:

@@ -11,7 +11,7 @@ from fsspec.implementations.local import LocalFileSystem
 from densetide.core.ids import Ids, read_ids
 from densetide.core.metrics import Space
 from densetide.core.weights import read_weights
-from densetide.distributed.folder import Bundle, Run
+from densetide.distributed.folder import Bundle, Writer
 from densetide.distributed.records import Records, group
 from densetide.distributed.urls import open_url
 from densetide.exact.batch import Batch
@@ -19,8 +19,8 @@ from densetide.io import Dialect, Layout, rows_from_arrow
 from densetide.io.folders import data_files
 from densetide.io.header import fold, require_columns
 from densetide.io.tables import folder_keys, open_parquet
-from densetide.jobs.table import naming_lines
-from densetide.model.requests import is_blank
+from densetide.jobs.files import checksums
+from densetide.model.requests import is_blank, naming_lines
 
 _PIECE_ROWS = 1 << 20
 
@@ -45,6 +45,11 @@ class Piece(NamedTuple):
     layout: Layout
 
 
+class Sent(NamedTuple):
+    bundle: Bundle | None
+    checksums: str  # of the rows
+
+
 def list_files(url: str) -> list[File]:
     """A file, or the data files of a folder or a pattern, in order."""
     fs, root = open_url(url)
@@ -60,14 +65,14 @@ def list_files(url: str) -> list[File]:
     return files
 
 
-def spill_frame(run: Run, name: str, frame: Any) -> File:
+def spill_frame(writer: Writer, name: str, frame: Any) -> File:
     """A partition of a DataFrame is computed once, and is then an input like any other."""
     from pyarrow import parquet
 
-    path = run.folder.path(run.new_name("frame"))
-    with run.folder.fs.open(path, "wb") as file:
+    path = writer.folder.path(writer.new_name("frame"))
+    with writer.folder.fs.open(path, "wb") as file:
         parquet.write_table(pa.Table.from_pandas(frame, preserve_index=False), file, compression="none")
-    return File(run.folder.fs, path, name)
+    return File(writer.folder.fs, path, name)
 
 
 def list_pieces(file: File, layout: Layout, op_is_optional: bool) -> list[Piece]:
@@ -116,10 +121,10 @@ def _tables(piece: Piece) -> Iterator[pa.Table]:
 
 
 def read_piece(
-    run: Run, piece: Piece, first: int, dialect: Dialect, space: Space, buckets: int
-) -> list[Bundle | None]:
+    writer: Writer, piece: Piece, first: int, dialect: Dialect, space: Space, buckets: int
+) -> list[Sent]:
     """``first`` is the place of the piece's first row in the whole input. Each row keeps its place."""
-    bundles, done = [], 0
+    sent, done = [], 0
     for table in _tables(piece):
         skipped = piece.start + done
         source = f"{piece.file.name}, after its first {skipped:,} rows" if skipped else piece.file.name
@@ -134,13 +139,15 @@ def read_piece(
                 read_weights(checked.weights, len(checked))
             records = Records.of_batch(Batch(rows.coordinates, records.ids, rows.weights))
             records = records.plus(deletes=deletes, place=np.arange(first + done, first + done + len(rows)))
-        bundles.append(send_by_id(run, records, buckets))
+        sent.append(send_by_id(writer, records, buckets))
         done += len(rows)
-    return bundles
+    return sent
 
 
-def send_by_id(run: Run, records: Records, buckets: int) -> Bundle | None:
-    return run.send("input", records, group(bucket_of(records.ids, buckets)))
+def send_by_id(writer: Writer, records: Records, buckets: int) -> Sent:
+    values = [column for name, column in records.columns.items() if name != "place"]
+    bundle = writer.send("input", records, group(bucket_of(records.ids, buckets)))
+    return Sent(bundle, checksums([records.ids.keys, *values]))
 
 
 def bucket_of(ids: Ids, buckets: int) -> np.ndarray:

@@ -1,59 +1,89 @@
-"""The commands' way in: refresh a state folder on Dask, and describe one."""
+"""The way in to the one refresh: what Dask cannot take is refused, and the input is listed for the workers."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
 from densetide.core.ids import read_ids as as_ids
-from densetide.distributed.folder import Folder
+from densetide.distributed.balancing import check_columns, check_sizes
 from densetide.distributed.inputs import File, list_files
 from densetide.distributed.intake import Change
-from densetide.distributed.manifest import FORMAT, existing_manifest, read_manifest
-from densetide.distributed.refreshing import Options, refresh
+from densetide.distributed.opening import open_folder
+from densetide.distributed.outputs import FolderOutputs
+from densetide.distributed.table import NO_WINDOW
 from densetide.distributed.urls import hiding_secrets, local_copy, open_url, reaching
 from densetide.io import read_ids
 from densetide.io.tables import PARQUET_SUFFIXES
-from densetide.jobs.refresh import Refresh
-from densetide.jobs.summary import table_facts
-from densetide.jobs.table import ClusteredTable, ModelOptions
-from densetide.model.options import RowOptions
+from densetide.jobs.files import Files
+from densetide.jobs.outputs import Outputs
+from densetide.jobs.refresh import Guards, refresh
+from densetide.jobs.summary import Summary
+from densetide.model.options import ModelOptions, RowOptions
+from densetide.model.settings import Settings
 
 
-def refresh_on_dask(request: Refresh, scheduler: str, partitions: int | None) -> dict[str, Any]:
-    urls = [*request.inputs, request.state, request.delete, request.labels, request.changes, scheduler]
+def refresh_on_dask(
+    files: Files,
+    path: str,
+    rows: RowOptions,
+    options: ModelOptions,
+    outputs: Outputs,
+    guards: Guards,
+    scheduler: Any,
+    partitions: int | None,
+) -> Summary:
+    """``densetide refresh --scheduler``."""
+    urls = [*files.inputs, files.delete, path, *outputs.paths]
     with hiding_secrets([url for url in urls if url]):
-        return _refresh(request, scheduler, partitions)
+        _refuse_unsupported(rows, options, outputs)
+        check_sizes(partitions, None)
+        folders = FolderOutputs(**vars(outputs))
+        folders.check(path, [*files.inputs, files.delete])
+        inputs = [file for url in files.inputs for file in _list_files(url)]
+
+        def change(settings: Settings) -> Change:
+            return Change(
+                inputs, _to_delete(files.delete, settings), files.snapshot, files.op_is_given, partitions
+            )
+
+        return refresh_folder(change, path, rows, options, folders, guards, scheduler)
 
 
-def _refresh(request: Refresh, scheduler: str, partitions: int | None) -> dict[str, Any]:
-    _refuse_unsupported(request)
-    replace(request, labels=None, changes=None).check()  # here the outputs are folders, checked later
-    folder = Folder(request.state)
-    files = [file for url in request.inputs for file in _list_files(url)]
-    change = Change(files, _to_delete(request, folder), request.snapshot, request.rows.op is not None)
-    options = Options(
-        request.rows,
-        request.model,
-        partitions,
-        allow_purge=request.allow_purge,
-        dry_run=request.dry_run,
-        labels=request.labels,
-        changes=request.changes,
-    )
-    return refresh(folder, scheduler, change, options) | {"skipped": []}
+def refresh_folder(
+    source: Callable[[Settings], Change],
+    url: str,
+    rows: RowOptions,
+    options: ModelOptions,
+    outputs: FolderOutputs,
+    guards: Guards,
+    scheduler: Any,
+) -> Summary:
+    def first() -> Settings:
+        return Settings.first(rows, options)
+
+    with open_folder(url, first=first) as model:  # refuse wrong options before anything is made or started
+        change = source(_supported(model.settings.reconcile(rows, options)))
+    with open_folder(url, writing=True, scheduler=scheduler, first=first) as model:
+        model.adopt(model.settings.reconcile(rows, options))
+        return refresh(lambda _: change, model, outputs, guards)
 
 
-def _refuse_unsupported(request: Refresh) -> None:
+def _supported(settings: Settings) -> Settings:
+    if settings.layout.id is None:
+        raise ValueError("on Dask, rows have no order to be numbered by: name a unique column with --id")
+    if settings.undecided:
+        raise ValueError("on Dask, give --eps; densetide suggest finds one from a region that fits in memory")
+    check_columns(len(settings.layout.columns))
+    return settings
+
+
+def _refuse_unsupported(rows: RowOptions, options: ModelOptions, outputs: Outputs) -> None:
     for option, given, instead in (
-        ("--window", request.model.window, "remove old rows with --delete or --snapshot"),
-        ("--time", request.rows.time, "remove old rows with --delete or --snapshot"),
-        ("--report", request.report, "write --labels, and plot a region of them"),
-        ("--sheet", request.rows.sheet, "the input is Parquet"),
-        (
-            "--format",
-            None if request.rows.format == "parquet" else request.rows.format,
-            "the input is Parquet",
-        ),
+        ("--window", options.window, NO_WINDOW),
+        ("--time", rows.time, NO_WINDOW),
+        ("--report", outputs.report, "write --labels, and plot a region of them"),
+        ("--sheet", rows.sheet, "the input is Parquet"),
+        ("--format", None if rows.format == "parquet" else rows.format, "the input is Parquet"),
     ):
         if given is not None:
             raise ValueError(f"{option} does not go with --scheduler; {instead}")
@@ -65,25 +95,14 @@ def _list_files(url: str) -> list[File]:
         return list_files(url)
 
 
-def _to_delete(request: Refresh, folder: Folder) -> Any:
+def _to_delete(url: str | None, settings: Settings) -> Any:
     """Workers read Parquet. Any other list of ids is read here."""
-    if (url := request.delete) is None:
+    if url is None:
         return ()
     suffix = PurePosixPath(url).suffix.lower()
     if url != "-" and suffix in PARQUET_SUFFIXES:
         files = _list_files(url)
         if suffix or files[0].fs.head(files[0].path, 4) == b"PAR1":
             return files
-    table = ClusteredTable(read_manifest(folder).table, request.rows, request.model)
     with local_copy(url) as path:
-        return as_ids(read_ids(path, table.layout.id or "id", table.dialect))
-
-
-def info(path: str) -> dict[str, Any]:
-    """The facts of a state folder, from its manifest alone."""
-    with hiding_secrets([path]):
-        folder = Folder(path)
-        manifest = existing_manifest(folder)
-        size = folder.fs.du(folder.root)
-    facts = table_facts(ClusteredTable(manifest.table, RowOptions(), ModelOptions())) | manifest.facts()
-    return facts | {"format": FORMAT, "bytes": size}
+        return as_ids(read_ids(path, settings.layout.id or "id", settings.reading.dialect))

@@ -1,26 +1,23 @@
 """Steps 6 and 7: join fragments into clusters, and give those their lasting ids."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from densetide.core.id_index import ABSENT, rows_of
 from densetide.core.identity import Lineage, Overlaps, carry_ids, count_overlaps
+from densetide.core.ids import Ids
 from densetide.core.state import require
-from densetide.distributed.folder import Folder, Ref
-from densetide.distributed.manifest import Manifest, Partition
-from densetide.distributed.partition import Ground, least_by, owned_rows, standings
-from densetide.distributed.records import Records, group, join
-from densetide.distributed.tiling import Tiling
-from densetide.exact.ledger import GONE
-from densetide.exact.persistence import read_facts
-from densetide.model.requests import NO_IDS
+from densetide.distributed.catalog import Partition
+from densetide.distributed.folder import Ref
+from densetide.distributed.partition import Ground, Place, least_by
+from densetide.distributed.records import group
+from densetide.model.head import Head
 
 
 def link(ground: Ground, number: int, seams: dict[int, Ref | None]) -> np.ndarray:
     """A core row in the halo is in a fragment here and in one of its owner's: those are one cluster."""
-    links, folder = [Partition().links], ground.run.folder
+    links, folder = [Partition().links], ground.writer.folder
     if file := seams[number]:
         seam = folder.read(file)
         for owner, rows in group(ground.tiling.owners(ground.points(seam))).items():
@@ -45,86 +42,32 @@ def connect(starts: np.ndarray, links: list[np.ndarray]) -> np.ndarray:
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)
 
 
-class Passage(NamedTuple):
-    """A partition before and after a refresh."""
-
-    folder: Folder
-    tiling: Tiling
-    number: int
-    source: Partition
-    partition: Partition
-    departures: list[Ref]
-
-    def histories(self) -> Records:
-        """The rows that it owns or deleted: ``before``, ``was_core``, ``fragment`` and ``is_core``."""
-        labels, flags = np.empty(0, np.int64), np.empty(0, bool)
-        parts = [Records(NO_IDS, {"before": labels, "was_core": flags, "fragment": labels, "is_core": flags})]
-        told = self.folder.read(*self.departures) if self.departures else parts[0].plus(gone=flags)
-        if self.partition.engine:
-            rows = owned_rows(self.folder, self.tiling, self.number, self.partition.engine)[0]
-            before, was_core = np.full(len(rows), GONE), np.zeros(len(rows), bool)
-            for past in (self._past(), told):  # a corrected row's old owner knows best
-                if past is not None and len(past):
-                    found = rows_of(past.ids, rows.ids)
-                    known = found != ABSENT
-                    before[known], was_core[known] = (
-                        past["before"][found[known]],
-                        past["was_core"][found[known]],
-                    )
-            parts.append(rows.plus(before=before, was_core=was_core))
-        gone = told.take(told["gone"])
-        return join([*parts, gone.plus(fragment=np.full(len(gone), GONE), is_core=np.zeros(len(gone), bool))])
-
-    def _past(self) -> Records | None:
-        if not self.source.engine:
-            return None
-        rows = standings(read_facts(self.folder.load(self.source.engine))[1])
-        return rows.plus(before=self.source.label(rows["fragment"]), was_core=rows["is_core"])
-
-
-class Tally(NamedTuple):
-    """Counts for each pair of an old cluster id and a new fragment, either of which may be negative."""
-
-    rows: Overlaps
-    cores: Overlaps  # rows that are core before and after
-
-    @classmethod
-    def unchanged(cls, partition: Partition) -> "Tally":
-        """In a first load no fragment has an id yet, so this is empty."""
-        known = len(partition.ids)
-        pairs = partition.ids, np.arange(known)
-        return cls(Overlaps(*pairs, partition.sizes[:known]), Overlaps(*pairs, partition.cores[:known]))
-
-    def changed(self, partition: Partition) -> int:
-        before, fragments, counts = self.rows
-        return int(counts[before != final_labels(partition, fragments)].sum())
-
-
-def final_labels(partition: Partition, fragments: np.ndarray) -> np.ndarray:
-    return np.where(fragments == GONE, GONE, partition.label(np.maximum(fragments, -1)))
-
-
-def tally(passage: Passage) -> Tally:
-    rows = passage.histories()
-    before, fragments, always = rows["before"], rows["fragment"], rows["was_core"] & rows["is_core"]
-    old, new, counts = count_overlaps(before - GONE, fragments - GONE)
-    return Tally(Overlaps(old + GONE, new + GONE, counts), count_overlaps(before[always], fragments[always]))
-
-
 def name_clusters(
-    old: Manifest,
+    old: Head,
     sizes: np.ndarray,
     anchors: np.ndarray,
     clusters: Sequence[np.ndarray],
-    tallies: Sequence[Tally],
+    shared: Sequence[Overlaps],
 ) -> Lineage:
-    """``sizes`` and ``anchors`` are those of all fragments; ``clusters`` has their clusters, by partition."""
-    (old_ids, old_sizes), cluster_of = old.clusters(), np.concatenate(clusters)
+    """``sizes`` and ``anchors`` are those of all fragments.
+
+    By partition, ``clusters`` has their clusters, and ``shared`` their overlaps with the old cluster ids.
+    """
+    census, cluster_of = old.census, np.concatenate(clusters)
     new_sizes = np.bincount(cluster_of, sizes).astype(np.int64)
     overlaps = count_overlaps(
-        old_ids.searchsorted(np.concatenate([each.cores.old for each in tallies])),
-        np.concatenate([local[each.cores.new] for local, each in zip(clusters, tallies, strict=False)]),
-        np.concatenate([each.cores.shared for each in tallies]),
+        census.ids.searchsorted(np.concatenate([each.old for each in shared])),
+        np.concatenate([local[each.new] for local, each in zip(clusters, shared, strict=True)]),
+        np.concatenate([each.shared for each in shared]),
     )
     least = least_by(cluster_of, anchors, len(new_sizes))
-    return carry_ids(old_ids, old_sizes, new_sizes, overlaps, least.__getitem__, old.next_cluster)
+    return carry_ids(
+        census.ids, census.sizes, new_sizes, overlaps, least.__getitem__, old.counters.next_cluster
+    )
+
+
+def fragments_of(place: Place, ids: Ids) -> np.ndarray:
+    """Of some core rows that a partition owns."""
+    rows = place.owned_rows()[0].among(ids)
+    require(len(rows) == len(ids) and rows["is_core"].all(), "the core rows")
+    return np.asarray(rows["fragment"][rows_of(rows.ids, ids)])

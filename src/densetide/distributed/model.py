@@ -7,15 +7,18 @@ from typing import Any
 
 from densetide.core.errors import import_extra
 from densetide.core.ids import read_ids
-from densetide.distributed.folder import Folder
+from densetide.distributed.balancing import check_sizes
 from densetide.distributed.inputs import list_files
-from densetide.distributed.intake import Change, nothing_of
-from densetide.distributed.job import info
-from densetide.distributed.manifest import existing_manifest
-from densetide.distributed.outputs import Part, label_parts
-from densetide.distributed.refreshing import Options, refresh
-from densetide.jobs.table import ClusteredTable, ModelOptions
-from densetide.model.options import RowOptions
+from densetide.distributed.intake import Change
+from densetide.distributed.job import refresh_folder
+from densetide.distributed.opening import open_folder
+from densetide.distributed.outputs import FolderOutputs, Part, label_parts
+from densetide.distributed.table import PartitionedTable
+from densetide.jobs.refresh import Guards
+from densetide.jobs.summary import Info, Summary, info_of
+from densetide.model.options import ModelOptions, RowOptions
+from densetide.model.rows import NO_ROWS
+from densetide.model.settings import Settings
 
 Location = str | os.PathLike[str]
 
@@ -41,6 +44,8 @@ class PartitionedDBSCAN:
         The least number of partitions to start with.
     partition_rows
         A partition that would own more rows is split. A million, unless given.
+    keep_runs
+        How many runs back the rows can be exported, or gone back to. 30, unless given.
     scheduler
         A Dask client, an address or "local". By default the current client, or else "local".
     """
@@ -56,6 +61,7 @@ class PartitionedDBSCAN:
     scale: str | None = None
     partitions: int | None = None
     partition_rows: int | None = None
+    keep_runs: int | None = None
     scheduler: Any = None
 
     def update(
@@ -69,7 +75,9 @@ class PartitionedDBSCAN:
         dry_run: bool = False,
         labels: Location | None = None,
         changes: Location | None = None,
-    ) -> dict[str, Any]:
+        events: Location | None = None,
+        clusters: Location | None = None,
+    ) -> Summary:
         """Insert, correct and delete rows in one atomic batch; return what ``refresh --json`` prints.
 
         ``rows`` is a Dask or pandas DataFrame, or the location of Parquet files. ``delete`` is one of
@@ -80,43 +88,52 @@ class PartitionedDBSCAN:
                 "a snapshot is the whole table, so it needs rows, and takes neither op nor delete"
             )
         columns = self.columns if isinstance(self.columns, str | None) else ",".join(self.columns)
-        options = Options(
-            RowOptions(self.id, columns, metric=self.metric, scale=self.scale, weight=self.weight, op=op),
-            ModelOptions(self.eps, self.min_samples),
-            self.partitions,
-            self.partition_rows,
-            allow_purge,
-            dry_run,
-            None if labels is None else os.fspath(labels),
-            None if changes is None else os.fspath(changes),
+        given = RowOptions(self.id, columns, metric=self.metric, scale=self.scale, weight=self.weight, op=op)
+        options = ModelOptions(self.eps, self.min_samples, keep_runs=self.keep_runs)
+        paths = (labels, changes, events, clusters)
+        state, outputs = (
+            os.fspath(self.state),
+            FolderOutputs(*(os.fspath(path) if path else None for path in paths)),
         )
-        change = Change(_source(rows), self._to_delete(delete), snapshot, op is not None)
-        return refresh(Folder(self.state), self.scheduler, change, options)
+        check_sizes(self.partitions, self.partition_rows)
+        outputs.check(
+            state, [os.fspath(each) for each in (rows, delete) if isinstance(each, str | os.PathLike)]
+        )
 
-    def sync(self, rows: Any, **options: Any) -> dict[str, Any]:
+        def change(settings: Settings) -> Change:
+            gone = _to_delete(delete, settings.layout.id)
+            return Change(_source(rows), gone, snapshot, op is not None, self.partitions, self.partition_rows)
+
+        return refresh_folder(
+            change, state, given, options, outputs, Guards(allow_purge, dry_run), self.scheduler
+        )
+
+    def sync(self, rows: Any, **options: Any) -> Summary:
         """The model becomes exactly this table."""
         return self.update(rows, snapshot=True, **options)
 
     def assignments(self) -> Any:
         """A lazy Dask DataFrame of ``id, cluster, is_core``. Compute it before the next update."""
-        folder = Folder(self.state)
-        manifest = existing_manifest(folder)
-        nothing = nothing_of(ClusteredTable(manifest.table, RowOptions(), ModelOptions()))
-        kinds = {"id": "string" if manifest.text_ids else "int64", "cluster": "Int64", "is_core": "bool"}
+        with open_folder(self.state) as model:
+            table = model.table
+        assert isinstance(table, PartitionedTable)
+        kinds = {"id": "string" if table.has_text_ids else "int64", "cluster": "Int64", "is_core": "bool"}
         meta = import_extra("pandas", "dask").DataFrame(columns=list(kinds)).astype(kinds)
-        parts = label_parts(folder, manifest, nothing)
+        parts = label_parts(table) or [NO_ROWS.label_table]
         return import_extra("dask.dataframe", "dask").from_map(_to_frame, parts, args=[kinds], meta=meta)
 
-    def info(self) -> dict[str, Any]:
+    def info(self) -> Info:
         """The counts and the settings. This needs no cluster."""
-        return info(os.fspath(self.state))
+        with open_folder(self.state) as model:
+            return info_of(model)
 
-    def _to_delete(self, delete: Any) -> Any:
-        if isinstance(delete, import_extra("dask.dataframe", "dask").Series):
-            return delete.to_frame(self.id or self.info()["settings"]["id"])
-        if delete is None or isinstance(delete, str | os.PathLike) or hasattr(delete, "columns"):
-            return _source(delete)
-        return read_ids(delete, "delete")
+
+def _to_delete(delete: Any, id: str | None) -> Any:
+    if isinstance(delete, import_extra("dask.dataframe", "dask").Series):
+        return delete.to_frame(id)
+    if delete is None or isinstance(delete, str | os.PathLike) or hasattr(delete, "columns"):
+        return _source(delete)
+    return read_ids(delete, "delete")
 
 
 def _source(rows: Any) -> Any:

@@ -1,110 +1,150 @@
-"""Labels and changes, as folders of Parquet files that the workers write."""
+"""A refresh's labels and changes, as folders of Parquet files that the workers write."""
 
 import re
 import secrets
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
-import numpy as np
 import pyarrow as pa
 
-from densetide.core.ids import Ids
-from densetide.core.table import to_arrow_array
-from densetide.distributed.directory import Directory
-from densetide.distributed.folder import Folder, Ref
-from densetide.distributed.joining import Passage, final_labels
-from densetide.distributed.manifest import Manifest, Partition
-from densetide.distributed.partition import owned_rows
-from densetide.distributed.records import Records
-from densetide.distributed.tiling import Tiling
-from densetide.distributed.workers import Workers
+from densetide.distributed.folder import Folder
+from densetide.distributed.table import PartitionedTable
 from densetide.io.tables import PARQUET_SUFFIXES
-from densetide.model.requests import is_blank
+from densetide.io.writer import COMPLETE
+from densetide.jobs.outputs import Outputs, change_tables
+from densetide.model.delta import NO_CHANGE, Delta
+from densetide.model.model import Model
+from densetide.model.rows import NO_ROWS, StoredRows
 from densetide.runtime.interrupts import uninterrupted
 
 Part = Callable[[], pa.Table]
 
 _PART = re.compile(r"densetide-\d{6}\.parquet")
 _DRAFT = re.compile(r"\.densetide-[0-9a-f]{12}\.draft")
-_COMPLETE = "_DENSETIDE_SUCCESS"
 
 
-def check_outputs(state: Folder, urls: Sequence[str | None]) -> None:
-    taken = [state.root]
-    for url in filter(None, urls):
-        folder = Folder(url)
-        if url == "-" or PurePosixPath(url).suffix.lower() not in PARQUET_SUFFIXES:
-            raise ValueError(
-                f"{folder.url}: on Dask an output is a folder of Parquet files, such as out.parquet"
-            )
-        if folder.root in taken:
-            raise ValueError(f"{folder.url} is also the state or another output; give each its own folder")
-        taken.append(folder.root)
-        for name in folder.names():
-            if not (_PART.fullmatch(name) or name.startswith((".", "_"))):
+@dataclass(frozen=True)
+class FolderOutputs(Outputs):
+    """The events and the clusters are small, and stay ordinary files."""
+
+    @property
+    def _files(self) -> Outputs:
+        return Outputs(events=self.events, clusters=self.clusters)
+
+    def check(self, model: str | None, inputs: Sequence[str | None] = ()) -> None:
+        assert model
+        folders = [Folder(model)]
+        for url in filter(None, (self.labels, self.changes)):
+            folders.append(_checked_folder(url, [each.root for each in folders]))
+        for path in self._files.paths:
+            if "://" in path:
+                raise ValueError(f"{path}: --events and --clusters are files on this machine, not URLs")
+            if any(
+                each.is_local and Path(path).resolve().is_relative_to(Path(each.root).resolve())
+                for each in folders
+            ):
                 raise ValueError(
-                    f"{folder.url} holds {name}, which densetide did not write; give a new folder"
+                    f"{path} is, or lies in, the state or an output folder; write somewhere else"
                 )
+        self._files.check(model, inputs)
+
+    def write(self, model: Model, since: int, until: int | None = None) -> None:
+        """Only of the last run."""
+        table = model.table
+        assert isinstance(table, PartitionedTable) and until is None
+        if self.labels:
+            with _replacing(self.labels, _typed(NO_ROWS.label_table(), table.has_text_ids)) as (
+                folder,
+                drafts,
+            ):
+                drafts += table.workers.map(
+                    "writing", _write_part, [(folder, part) for part in label_parts(table)]
+                )
+        if self.changes:
+            with _replacing(self.changes, _typed(NO_CHANGE.change_table(), table.has_text_ids)) as (
+                folder,
+                drafts,
+            ):
+                if parts := _change_parts(table, since):
+                    drafts += table.workers.map("writing", _write_part, [(folder, part) for part in parts])
+                else:  # nothing changed now, but the store has the changes of a run that is repeated
+                    drafts += (
+                        _write_draft(folder, each)
+                        for each in change_tables(model, since, model.head.run)
+                        if len(each)
+                    )
+        self._files.write(model, since)
 
 
-def label_parts(folder: Folder, manifest: Manifest, nothing: Records) -> list[Part]:
-    """``id, cluster, is_core``. There is always a part, so that readers find the columns."""
-    text = manifest.text_ids
-    parts: list[Part] = [
-        partial(_labels, folder, manifest.tiling, number, partition, partition.engine, text)
-        for number, partition in enumerate(manifest.partitions)
-        if partition.engine and partition.rows
-    ]
-    blank = [bucket for bucket in manifest.buckets if bucket.blank] or ([] if parts else manifest.buckets[:1])
-    return parts + [partial(_blank_labels, Directory(folder, bucket, nothing), text) for bucket in blank]
-
-
-def _labels(
-    folder: Folder, tiling: Tiling, number: int, partition: Partition, file: Ref, text: bool
-) -> pa.Table:
-    rows = owned_rows(folder, tiling, number, file)[0]
-    return _table(rows.ids, text, cluster=partition.label(rows["fragment"]), is_core=rows["is_core"])
-
-
-def _blank_labels(directory: Directory, text: bool) -> pa.Table:
-    rows = directory.everything()
-    ids = rows.take(is_blank(rows["coordinates"])).ids
-    table = _table(ids, text, is_core=np.zeros(len(ids), bool))
-    return table.add_column(1, "cluster", pa.nulls(len(ids), pa.int64()))
-
-
-def changes_part(passage: Passage, text: bool) -> pa.Table:
-    rows = passage.histories()
-    rows = rows.plus(after=final_labels(passage.partition, rows["fragment"]))
-    rows = rows.take(rows["before"] != rows["after"])
-    return _table(rows.ids, text, before=rows["before"], after=rows["after"])
-
-
-def _table(ids: Ids, text: bool, **columns: np.ndarray) -> pa.Table:
-    """A partition may see only integers among a table's text ids, but all parts must have one type."""
-    spelled = ids.to_arrow().cast(pa.large_string() if text else pa.int64())
-    return pa.Table.from_arrays([spelled, *map(to_arrow_array, columns.values())], ["id", *columns])
-
-
-def write_parts(workers: Workers, url: str, parts: list[Part]) -> None:
-    """The old parts stay until all the new ones are written, under names that Parquet readers skip."""
+def _checked_folder(url: str, taken: list[str]) -> Folder:
     folder = Folder(url)
+    if url == "-" or PurePosixPath(url).suffix.lower() not in PARQUET_SUFFIXES:
+        raise ValueError(f"{folder.url}: on Dask an output is a folder of Parquet files, such as out.parquet")
+    if folder.root in taken:
+        raise ValueError(f"{folder.url} is also the state or another output; give each its own folder")
+    for name in folder.names():
+        if not (_PART.fullmatch(name) or name.startswith((".", "_"))):
+            raise ValueError(f"{folder.url} holds {name}, which densetide did not write; give a new folder")
+    return folder
+
+
+def label_parts(table: PartitionedTable) -> list[Part]:
+    """``id, cluster, is_core``."""
+    return [partial(_labels, read, table.has_text_ids) for read in table.readers()]
+
+
+def _change_parts(table: PartitionedTable, since: int) -> list[Part]:
+    """``id, before, after``. The first run has no delta, as all its rows are new."""
+    readers = table.deltas.readers() if since else [partial(_all_new, read) for read in table.readers()]
+    return [partial(_changes, read, table.has_text_ids) for read in readers]
+
+
+def _labels(read: Callable[[], StoredRows], text: bool) -> pa.Table:
+    return _typed(read().label_table(), text)
+
+
+def _changes(read: Callable[[], Delta], text: bool) -> pa.Table:
+    return _typed(read().change_table(), text)
+
+
+def _all_new(read: Callable[[], StoredRows]) -> Delta:
+    return Delta.between(NO_ROWS, read())
+
+
+def _typed(table: pa.Table, text: bool) -> pa.Table:
+    """A partition may see only integers among a table's text ids, but all parts must have one type."""
+    return table.set_column(0, "id", table["id"].cast(pa.large_string() if text else pa.int64()))
+
+
+@contextmanager
+def _replacing(url: str, empty: pa.Table) -> Iterator[tuple[Folder, list[str | None]]]:
+    """Yields a list for the new parts, which are written under names that Parquet readers skip.
+
+    The old parts stay until the block ends. There is always a part, so that readers find the columns.
+    """
+    folder, drafts = Folder(url), list[str | None]()
     folder.make()
     try:
-        drafts = workers.map("writing", _write_draft, [(folder, part) for part in parts])
+        yield folder, drafts
+        names = list(filter(None, drafts)) or [_write_draft(folder, empty)]
         with uninterrupted():
-            _publish(folder, drafts)
+            _publish(folder, names)
     finally:
         with suppress(OSError):  # the drafts of a killed run go too
             folder.remove(filter(_DRAFT.fullmatch, folder.names()))
 
 
-def _write_draft(folder: Folder, part: Part) -> str:
+def _write_part(folder: Folder, part: Part) -> str | None:
+    table = part()
+    return _write_draft(folder, table) if len(table) else None
+
+
+def _write_draft(folder: Folder, table: pa.Table) -> str:
     from pyarrow import parquet
 
-    table = part()
     name = f".densetide-{secrets.token_hex(6)}.draft"
     with folder.creating(name) as file:
         parquet.write_table(table, file, use_dictionary=table.column_names[1:], write_page_checksum=True)
@@ -113,9 +153,9 @@ def _write_draft(folder: Folder, part: Part) -> str:
 
 def _publish(folder: Folder, drafts: list[str]) -> None:
     """Many files cannot be swapped at once, so a marker says when the folder is whole."""
-    folder.remove([_COMPLETE])
+    folder.remove([COMPLETE])
     folder.sync()
     folder.remove(filter(_PART.fullmatch, folder.names()))
     folder.rename({draft: f"densetide-{number:06}.parquet" for number, draft in enumerate(drafts)})
-    folder.fs.pipe_file(folder.path(_COMPLETE), b"")
+    folder.fs.pipe_file(folder.path(COMPLETE), b"")
     folder.sync()

@@ -6,29 +6,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densetide.core.errors import RowError
 from densetide.core.id_index import ABSENT, contains, rows_of
 from densetide.core.ids import Ids
 from densetide.core.metrics import Moments
-from densetide.distributed.directory import Directory
-from densetide.distributed.folder import Ref, Run
-from densetide.distributed.manifest import Bucket
+from densetide.distributed.catalog import Bucket
+from densetide.distributed.deltas import save_delta
+from densetide.distributed.directory import Directory, Revision, blank_among
+from densetide.distributed.flows import Flow
+from densetide.distributed.folder import Ref, Writer
 from densetide.distributed.records import Records, join
-from densetide.distributed.tiling import Sample
 from densetide.exact.batch import Batch
 from densetide.exact.changes import Counts
-from densetide.exact.planning import without_repeats
+from densetide.exact.planning import Plan, Window, compare, without_repeats
 from densetide.io import Rows
-from densetide.jobs.table import naming_lines
-from densetide.model.requests import NO_IDS, is_blank, sort_out
+from densetide.model.delta import Delta
+from densetide.model.requests import NO_IDS, is_blank, naming_lines, sort_out
 
 
 @dataclass(frozen=True)
 class Intake:
     """What all buckets share."""
 
-    run: Run
+    writer: Writer
     nothing: Records  # no rows, in the table's columns
+    run: int  # the one that is being made
     files: list[tuple[int, str]]  # the place of each file's first row, and its name
     is_log: bool
     snapshot: bool
@@ -41,29 +42,33 @@ class Intake:
         return f"{name}, row {place - first + 1}"
 
 
-class Flow(NamedTuple):
-    """Rows to add, or to remove."""
-
-    file: Ref | None
-    rows: int
-    sample: Sample  # of their coordinates
-
-
 class Resolved(NamedTuple):
     bucket: Bucket
     counts: Counts
-    added: Flow
-    removed: Flow  # with the ``next`` coordinates of each, which are NaN unless it is corrected
+    added: Flow  # with ``was_blank``
+    removed: Flow  # with ``is_blanked``, and the ``next`` coordinates, which are NaN unless it is corrected
+    delta: Ref | None  # of the blank rows that come or go
     text_ids: bool
     moments: Moments | None
 
 
+class _Found:
+    """The clustered rows that the directory has, as the comparison takes them."""
+
+    def __init__(self, rows: Records) -> None:
+        self.rows, self.living = rows, len(rows)
+
+    def find(self, ids: Ids) -> np.ndarray:
+        return rows_of(self.rows.ids, ids)
+
+    def all_rows(self) -> Batch:
+        return self.rows.batch()
+
+
 def resolve(intake: Intake, number: int, bucket: Bucket, sent: list[Ref], listed: list[Ref]) -> Resolved:
-    run = intake.run
-    rows, blank, deleted, moments = _sort_out(
-        intake, sent, run.folder.read(*listed).ids if listed else NO_IDS
-    )
-    directory = Directory(run.folder, bucket, intake.nothing)
+    writer, folder = intake.writer, intake.writer.folder
+    rows, blank, deleted, moments = _sort_out(intake, sent, folder.read(*listed).ids if listed else NO_IDS)
+    directory = Directory(folder, bucket, intake.nothing)
     kept = directory.share(number, intake.buckets) if intake.regrown else None
     named = rows.ids.followed_by(blank.ids)
     if intake.snapshot:
@@ -72,33 +77,47 @@ def resolve(intake: Intake, number: int, bucket: Bucket, sent: list[Ref], listed
         asked = named.followed_by(deleted)
         old = directory.find(asked) if kept is None else kept.among(asked)
     was_blank = is_blank(old["coordinates"])
-    clustered, gone = old.take(~was_blank), old.without(named)
+    clustered, old_blank, gone = old.take(~was_blank), old.take(was_blank), old.without(named)
 
-    now = rows_of(rows.ids, clustered.ids) if len(clustered) else np.empty(0, np.int64)
-    known, same = np.flatnonzero(now != ABSENT), np.zeros(len(clustered), bool)
-    same[known] = clustered.batch().take(known).equals(rows.batch().take(now[known]))
-    following = np.full_like(clustered["coordinates"], np.nan)
-    following[known] = rows["coordinates"][now[known]]
-    added = rows.without(clustered.take(same).ids)
-    removed = Records(clustered.ids, {"coordinates": clustered["coordinates"], "next": following}).take(~same)
-
-    unchanged, unknown = int(same.sum()), int((~contains(clustered.ids, deleted)).sum())
-    corrected = len(known) - unchanged
-    counts = Counts(len(added) - corrected, corrected, len(removed) - corrected, 0, unchanged, unknown)
-    put = join([intake.nothing, added, blank.without(old.take(was_blank).ids)])
+    # As on one machine, a row that turns blank is deleted, and a blank row is not unknown.
+    to_delete = Records(deleted, {}).without(old_blank.ids).ids.followed_by(blank.among(clustered.ids).ids)
+    plan = _compare(intake, clustered, rows, to_delete)
+    added = rows if len(plan.added) == len(rows) else rows.among(plan.added.ids)
+    put = join([intake.nothing, added, blank.without(old_blank.ids)])
+    is_filled = contains(old_blank.ids, added.ids) if len(old_blank) else np.zeros(len(added), bool)
+    is_stale = len(plan.removed) or len(gone) or is_filled.any()
+    revision = Revision(put, gone, len(blank) - len(old_blank), intake.run if is_stale else None)
+    delta = Delta.between(blank_among(gone), blank_among(blank.without(old.ids)))
     return Resolved(
-        directory.write(run, put, gone, len(blank) - int(was_blank.sum()), kept),
-        counts,
-        _flow(run, added),
-        _flow(run, removed),
+        directory.write(writer, revision, kept),
+        plan.counts,
+        Flow.of(writer, added.plus(was_blank=is_filled)),
+        Flow.of(writer, _removed(clustered, plan, blank.ids)),
+        save_delta(writer, delta) if intake.run > 1 else None,
         put.ids.is_text and not put.ids.as_integers()[1].all(),
         moments,
     )
 
 
-def _flow(run: Run, rows: Records) -> Flow:
-    file = run.save("change", rows.state(), lasting=False) if len(rows) else None
-    return Flow(file, len(rows), Sample.of(rows["coordinates"]))
+def _compare(intake: Intake, clustered: Records, rows: Records, delete: Ids) -> Plan:
+    absent = np.ones(len(clustered), bool) if intake.snapshot else None
+    with naming_lines(
+        Rows(rows["coordinates"], None, None, None, None, lambda row: intake.where(int(rows["place"][row])))
+    ):
+        return compare(_Found(clustered), rows.batch(), delete, absent, Window())
+
+
+def _removed(clustered: Records, plan: Plan, blank: Ids) -> Records:
+    following, corrected = np.full_like(clustered["coordinates"], np.nan), plan.replaced != ABSENT
+    following[plan.replaced[corrected]] = plan.added.coordinates[corrected]
+    removed = clustered.plus(next=following).take(plan.removed)
+    return removed.plus(is_blanked=contains(blank, removed.ids))
+
+
+def release_bucket(writer: Writer, directory: Directory) -> Flow:
+    """Its clustered rows, to be sent to new partitions."""
+    rows = directory.everything()
+    return Flow.of(writer, rows.take(~is_blank(rows["coordinates"])))
 
 
 def _sort_out(intake: Intake, sent: list[Ref], listed: Ids) -> tuple[Records, Records, Ids, Moments | None]:
@@ -108,7 +127,7 @@ def _sort_out(intake: Intake, sent: list[Ref], listed: Ids) -> tuple[Records, Re
     """
     if not sent:
         return intake.nothing, intake.nothing, listed, None
-    given = intake.run.folder.read(*sent)
+    given = intake.writer.folder.read(*sent)
     places = given["place"]
     read = Rows(
         given["coordinates"],
@@ -122,10 +141,6 @@ def _sort_out(intake: Intake, sent: list[Ref], listed: Ids) -> tuple[Records, Re
         request = sort_out(read, 0)
     with naming_lines(request.rows):
         whole = Batch(request.rows.coordinates, request.ids, request.rows.weights)
-        if len(listed) and (row := int(rows_of(whole.ids, listed).max())) != ABSENT:
-            raise RowError(
-                row, f"id {whole.ids.spell(row)} is also among the ids to delete; send it one way only"
-            )
         batch = without_repeats(whole)
     assert request.rows.times is not None
     place = request.rows.times if batch is whole else request.rows.times[rows_of(whole.ids, batch.ids)]

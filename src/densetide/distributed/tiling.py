@@ -100,4 +100,7 @@ def _choose_cut(sample: Sample, share: float) -> tuple[int, float] | None:
     axis = int(np.lexsort((ranges, middles))[-1])
     values = sample.points[:, axis]
     value = np.quantile(values, share, weights=sample.amounts, method="inverted_cdf")
-    return axis, float(max(value, values[values > values.min()].min()))
+    above = max(value, values[values > values.min()].min())
+    below = values[values < above].max()
+    # Between two rows, since a cut outlives them and must not keep a deleted row's coordinate.
+    return axis, float(max((below + above) / 2, np.nextafter(below, above)))

@@ -2,10 +2,9 @@
 
 import logging
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import densetide
@@ -23,24 +22,54 @@ _KEEP_FREED_MEMORY = {
 }
 
 
-@dataclass
-class Workers:
-    client: Any
-    _checked: set[str] = field(default_factory=set)  # the workers' addresses
+class Workers(ExitStack):
+    """They are reached, or started, when first needed. Leaving the block stops what was started."""
+
+    def __init__(self, scheduler: Any) -> None:
+        """``scheduler`` is "local", an address, a client, or None for the current client."""
+        if isinstance(scheduler, str) and scheduler != "local" and ":" not in scheduler:
+            raise ValueError(
+                f"--scheduler takes local or an address such as tcp://host:8786, not {scheduler!r}"
+            )
+        super().__init__()
+        self._scheduler = scheduler
+        self._checked: set[str] = set()  # the workers' addresses
+
+    @cached_property
+    def client(self) -> Any:
+        distributed, scheduler = import_extra("distributed", "dask"), self._scheduler
+        if scheduler is None:
+            try:
+                scheduler = distributed.get_client()
+            except ValueError:
+                scheduler = "local"
+        if scheduler == "local":
+            scheduler = self.enter_context(local_cluster())
+        if not isinstance(scheduler, distributed.Client):
+            scheduler = self.enter_context(distributed.Client(scheduler, set_as_default=False))
+        self._check_workers(scheduler)
+        # The scheduler unpickles the tasks too.
+        _require_same_version("the scheduler", scheduler.run_on_scheduler(_version_reporter()))
+        return scheduler
 
     def check_versions(self) -> None:
         """Another version may cluster or write differently. Workers can join at any time."""
-        if new := [address for address in self.client.nthreads() if address not in self._checked]:
+        self._check_workers(self.client)
+
+    def _check_workers(self, client: Any) -> None:
+        if new := [address for address in client.nthreads() if address not in self._checked]:
             # A worker that has died gives no answer, and no results either.
-            versions = self.client.run(_version_reporter(), workers=new, on_error="ignore")
+            versions = client.run(_version_reporter(), workers=new, on_error="ignore")
             for address, version in versions.items():
                 _require_same_version(f"the worker at {address}", version)
             self._checked.update(versions)
 
     def map(self, step: str, task: Callable[..., Result], calls: Iterable[tuple[Any, ...]]) -> list[Result]:
         """Dask runs a task again if its worker dies. A finished step is in files, so it is never repeated."""
-        announce(step)
         sealed = [partial(task, *arguments) for arguments in calls]  # or Dask would search the arguments
+        if not sealed:
+            return []
+        announce(step)
         futures = self.client.map(
             operator.call, sealed, key=step.replace(" ", "-"), pure=False, batch_size=64
         )
@@ -108,28 +137,3 @@ def local_cluster(workers: int | None = None, **options: Any) -> Any:
             silence_logs=logging.CRITICAL,
             **options,
         )
-
-
-@contextmanager
-def connected(scheduler: Any) -> Iterator[Workers]:
-    """``scheduler`` is "local", an address, a client, or None for the current client."""
-    distributed = import_extra("distributed", "dask")
-    with ExitStack() as stack:
-        if scheduler is None:
-            try:
-                scheduler = distributed.get_client()
-            except ValueError:
-                scheduler = "local"
-        if scheduler == "local":
-            scheduler = stack.enter_context(local_cluster())
-        elif isinstance(scheduler, str) and ":" not in scheduler:
-            raise ValueError(
-                f"--scheduler takes local or an address such as tcp://host:8786, not {scheduler!r}"
-            )
-        if not isinstance(scheduler, distributed.Client):
-            scheduler = stack.enter_context(distributed.Client(scheduler, set_as_default=False))
-        workers = Workers(scheduler)
-        workers.check_versions()
-        # The scheduler unpickles the tasks too.
-        _require_same_version("the scheduler", scheduler.run_on_scheduler(_version_reporter()))
-        yield workers

@@ -1,7 +1,7 @@
 """Turn a request into rows to add and rows to remove. Nothing is changed here, so errors are safe."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,6 +32,16 @@ class Plan:
     removed: np.ndarray  # every row that goes: deleted, corrected or expired
     counts: Counts
     window: Window
+
+
+class Held(Protocol):
+    """The rows that a request is compared with: an engine's store, or a share of Dask's directory."""
+
+    living: int
+
+    def find(self, ids: Ids) -> np.ndarray: ...
+
+    def all_rows(self) -> Batch: ...
 
 
 def without_repeats(batch: Batch) -> Batch:
@@ -66,11 +76,16 @@ def plan_batch(
 
 
 def _compare(store: Store, batch: Batch, delete: Ids | None, whole: bool, window: Window) -> Plan:
+    absent = store.ledger.part_of[: store.count] != GONE if whole else None
+    return compare(store, batch, delete, absent, window)
+
+
+def compare(store: Held, batch: Batch, delete: Ids | None, absent: np.ndarray | None, window: Window) -> Plan:
+    """The comparison by id. ``absent`` marks the rows that go unless the batch has them, and is overwritten."""
     replaced = store.find(batch.ids) if store.living and len(batch) else np.full(len(batch), ABSENT)
     deleted, unknown = (NO_ROWS, 0) if delete is None else _find_deleted(store, batch, delete)
     known = np.flatnonzero(replaced != ABSENT)
-    if whole:
-        absent = store.ledger.part_of[: store.count] != GONE
+    if absent is not None:
         absent[replaced[known]] = False
         deleted = np.flatnonzero(absent)
 
@@ -86,7 +101,7 @@ def _compare(store: Store, batch: Batch, delete: Ids | None, whole: bool, window
     return Plan(batch, replaced, removed, counts, window)
 
 
-def _find_deleted(store: Store, batch: Batch, delete: Ids) -> tuple[np.ndarray, int]:
+def _find_deleted(store: Held, batch: Batch, delete: Ids) -> tuple[np.ndarray, int]:
     if len(batch) and len(delete) and (row := int(rows_of(batch.ids, delete).max())) != ABSENT:
         raise RowError(
             row, f"id {batch.ids.spell(row)} is also among the ids to delete; send it one way only"
