@@ -4,12 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from densetide.commands import explain as explain
     from densetide.commands import export as export
     from densetide.commands import history as history
     from densetide.commands import info as info
     from densetide.commands import merge as merge
+    from densetide.commands import predict as predict
     from densetide.commands import refresh as refresh
     from densetide.commands import retune as retune
+    from densetide.commands import suggest as suggest
     from densetide.commands import undo as undo
     from densetide.core.events import Event as Event
     from densetide.estimators.exact import IncrementalDBSCAN as IncrementalDBSCAN
@@ -20,12 +23,15 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that the command line never pays a second for scikit-learn.
 _HOMES = {
+    "explain": "commands",
     "export": "commands",
     "history": "commands",
     "info": "commands",
     "merge": "commands",
+    "predict": "commands",
     "refresh": "commands",
     "retune": "commands",
+    "suggest": "commands",
     "undo": "commands",
     "Changes": "exact.changes",
     "Event": "core.events",

@@ -13,10 +13,12 @@ import typer
 from typer.core import TyperGroup
 
 from densetide.cli.demo import demo
+from densetide.cli.explain import explain
 from densetide.cli.info import info
 from densetide.cli.merge import merge
 from densetide.cli.output import note
 from densetide.cli.past import export, history
+from densetide.cli.predict import predict
 from densetide.cli.refresh import refresh
 from densetide.cli.report import report
 from densetide.cli.runs import retune, undo
@@ -70,6 +72,8 @@ for command in (
     export,
     undo,
     retune,
+    explain,
+    predict,
     merge,
     suggest,
     report,

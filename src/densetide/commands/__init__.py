@@ -4,9 +4,24 @@
 raises ``ValueError`` or ``OSError``.
 """
 
+from densetide.commands.asking import explain, predict
 from densetide.commands.inspecting import info, report
 from densetide.commands.merging import merge
 from densetide.commands.past import export, history
 from densetide.commands.runs import refresh, retune, undo
+from densetide.commands.streaming import stream, suggest
 
-__all__ = ["export", "history", "info", "merge", "refresh", "report", "retune", "undo"]
+__all__ = [
+    "explain",
+    "export",
+    "history",
+    "info",
+    "merge",
+    "predict",
+    "refresh",
+    "report",
+    "retune",
+    "stream",
+    "suggest",
+    "undo",
+]

@@ -1,5 +1,6 @@
 """IncrementalDBSCAN."""
 
+import copy
 import os
 import warnings
 from typing import Any, Self
@@ -16,9 +17,11 @@ from densetide.exact.batch import Batch
 from densetide.exact.changes import Changes
 from densetide.exact.engine import ExactEngine
 from densetide.exact.merging import merge_models
+from densetide.exact.neighbours import neighbour_table
 from densetide.exact.retuning import Retuning
 from densetide.exact.settings import Settings
 from densetide.exact.window import describe_waiting
+from densetide.model.explanation import RowExplanation
 from densetide.runtime.interrupts import uninterrupted
 
 
@@ -142,17 +145,13 @@ class IncrementalDBSCAN(Clusterer):
         with self._lock:
             engine = self._engine_and_rows(None)[0]
             settings = Retuning(eps, min_samples, None, window).applied_to(engine.settings, list)
-            try:
-                return engine.retune(settings)
-            finally:  # even after Ctrl-C, the parameters are those of the rows' clusters
-                with uninterrupted():
-                    if engine.settings is settings:
-                        self.eps, self.min_samples, self.window = (
-                            settings.eps,
-                            settings.min_samples,
-                            settings.window,
-                        )
-                        self._keep(engine)
+            with engine.reading():  # a copy, so that Ctrl-C cannot part the clusters from their parameters
+                retuned = copy.copy(engine)
+                changes = retuned.retune(settings)
+            with uninterrupted():
+                self.eps, self.min_samples, self.window = settings.eps, settings.min_samples, settings.window
+                self._keep(retuned)
+            return changes
 
     def _save(self, path: str | os.PathLike[str], last_batch: dict[str, np.ndarray]) -> None:
         from densetide.model.saving import Saved, save_model
@@ -171,6 +170,24 @@ class IncrementalDBSCAN(Clusterer):
         else:
             labels, is_core = engine.standing_of(ids := read_ids(ids))
         return Table({"ids": ids.to_numpy(), "labels": labels, "is_core": is_core})
+
+    def neighbors(self, X: Any) -> Table:
+        """The model's rows within eps of each row of ``X``, nearest first. Memory follows the answer.
+
+        There is a line for each pair: ``query``, the position in ``X``; and the neighbour's ``ids``, ``distances``,
+        ``labels`` and ``is_core``. Distances are metres for ``haversine``, and one minus the similarity for ``cosine``.
+        """
+        self._fitted()
+        return neighbour_table(*self._engine_and_rows(X))
+
+    def explain(self, id: int | str) -> RowExplanation:
+        """Why the row with this id is core, border or noise. Print the result to have it in words."""
+        from densetide.model.explaining import explain_in_engine
+
+        self._fitted()
+        with self._lock:
+            saved = vars(self).get("_saved")
+            return explain_in_engine(self._engine_and_rows(None)[0], id, saved and saved.model()[0])
 
 
 def _warn_of_waiting_rows(engine: ExactEngine, waited: Batch) -> None:
