@@ -1,5 +1,6 @@
 """Inputs that could give a wrong table without anyone noticing."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,8 @@ from commands import densetide
 from reference import assert_is_dbscan
 
 from densetide import IncrementalDBSCAN, LeaDenStream, load, river, suggest_parameters
-from densetide.core.state import load_state, save_state
 
+RELEASED = Path(__file__).parents[1] / "fixtures" / "released"
 PLACES = ["--id", "id", "--lat", "lat", "--lon", "lon", "--eps", "1km", "--min-samples", 2]
 NO_IDS = ["--columns", "x,y", "--eps", 1, "--min-samples", 2]
 # At 60 degrees north these are 0.8 km apart; read the other way round, 1.7 km.
@@ -70,13 +71,11 @@ def test_suggestions_read_the_latitude_by_name_too():
 def test_a_model_that_was_stored_swapped_opens_and_says_so():
     result = refresh("id,x,y\n1,60,10\n", "--id", "id", "--lat", "x", "--lon", "y", "--eps", "1km")
     assert "swapped" not in result.err  # it was told which is which
-    state = load_state("state")
-    state.facts["notes"].pop("latitude_given", None)
-    save_state(state, "state")
+    shutil.copy(RELEASED / "swapped" / "state", "state")
     assert "reads 'x' as the latitude" in densetide("info", "state").out
-    assert "reads 'x' as the latitude" in refresh("id,x,y\n2,60,10\n").err
+    assert "reads 'x' as the latitude" in refresh("id,x,y\n99,60,10\n").err
     with pytest.warns(UserWarning, match="swapped"):
-        assert len(load("state").assignments()) == 2
+        assert len(load("state").assignments()) == 57
 
 
 def numbered(rows):
@@ -100,13 +99,11 @@ def test_without_ids_an_edited_file_is_refused():
 
 
 def test_a_state_that_has_only_digests_knows_a_file_that_grew():
-    refresh(numbered(range(100, 110)), *NO_IDS)
-    refresh(numbered(range(20)))
-    state = load_state("state")
-    state.facts["notes"].setdefault("applied", [each[0] for each in state.facts["notes"].pop("inputs", [])])
-    save_state(state, "state")
-    assert refresh(numbered(range(100, 115)), "--json").facts["inserted"] == 5
-    assert refresh(numbered(range(23)), "--json").facts["inserted"] == 3
+    shutil.copy(RELEASED / "no-ids" / "state", "state")
+    first, second = ((RELEASED / "no-ids" / f"night-{night}.csv").read_text() for night in (1, 2))
+    assert refresh(second, "--json").facts["skipped"] == ["in.csv"]
+    assert refresh(first + "0,50,0,1,0.1,2024-06-01\n" * 5, "--json").facts["inserted"] == 5
+    assert refresh(second + "0,60,0,1,0.1,2024-06-01\n" * 3, "--json").facts["inserted"] == 3
 
 
 def catalogue(ids, tail=""):
@@ -143,16 +140,15 @@ def test_a_file_with_no_final_newline_is_not_thereby_cut_off():
 @pytest.mark.parametrize("scale", ["minmax", "standard"])
 @pytest.mark.parametrize("listed", [True, False])
 def test_a_column_that_was_constant_when_it_was_scaled_must_stay_so(scale, listed):
-    refresh("id,x,y\na,0,0.1\nb,1,0.1\nc,2,0.1\n", "--id", "id", *NO_IDS, "--scale", scale)
-    if not listed:
-        state = load_state("state")
-        state.arrays["spread"][1] = 1
-        state.arrays.pop("constant", None)
-        save_state(state, "state")
-    assert refresh("id,x,y\nd,3,0.1\n").code == 0
-    result = refresh("id,x,y\ne,3,0.1\nf,3,250\n")
+    if listed:
+        rows = "id,x,y,c\na,0,0,0.1\nb,1,1,0.1\nc,2,2,0.1\n"
+        refresh(rows, "--id", "id", "--columns", "x,y,c", "--eps", 1, "--scale", scale)
+    else:
+        shutil.copy(RELEASED / scale / "state", "state")
+    assert refresh("id,x,y,c\nd,3,3,0.1\n").code == 0
+    result = refresh("id,x,y,c\ne,3,3,0.1\nf,3,3,250\n")
     assert result.code == 1
-    assert "in.csv, line 3: column 'y' is 250, but it was 0.1 in every row" in result.err
+    assert "in.csv, line 3: column 'c' is 250, but it was 0.1 in every row" in result.err
 
 
 @pytest.mark.parametrize(
