@@ -113,6 +113,15 @@ def test_a_state_with_its_inputs_and_outputs_on_s3(s3, s3_client, tmp_path, monk
     assert set(Folder(state).names()) == needed_files(FolderStore(Folder(state)))
     assert not list(tmp_path.iterdir())
 
+    densetide("undo", state, "--scheduler", s3_client.scheduler.address, "--labels", "undone.csv")
+    first, undone = IncrementalDBSCAN(1.0, 5).fit(FIRST[["x", "y"]]), pd.read_csv("undone.csv")
+    assert by_id(undone.id, undone.cluster) == by_id(FIRST.id, first.labels_)
+    assert [run["kind"] for run in densetide("history", state, "--json").facts["runs"]] == [
+        "refresh",
+        "refresh",
+        "undo",
+    ]
+
 
 def test_only_one_of_two_runs_creates_a_manifest(s3, s3_client, monkeypatch):
     model = PartitionedDBSCAN("s3://bucket/race", 1.0, columns=["x", "y"], id="id", scheduler=s3_client)
