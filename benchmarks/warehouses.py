@@ -130,7 +130,7 @@ def run(quick: bool) -> list[Section]:
         "0.1% change: half inserts, a quarter corrections, a quarter deletes. Each time is a whole process, "
         f"the best of {repeats}. The script reads every row through the same Arrow drivers, runs "
         "scikit-learn's DBSCAN on all cores, and writes every label; densetide also writes its state, "
-        "summary and events. Their core rows, partitions and noise are checked to agree. PostgreSQL runs on "
+        "summary, events and history. Their core rows, partitions and noise are checked to agree. PostgreSQL runs on "
         f"the same machine, with its default settings. The target is {TARGET}x."
     )
     return [Section("Refreshing a warehouse table", method, rows)]

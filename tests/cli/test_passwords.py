@@ -37,13 +37,26 @@ def test_a_database_in_the_place_of_a_file(here, url):
         ["suggest", url, "--columns", "x,y"],
         ["stream", url, *ROWS],
         ["stream", "rows.csv", "--state", url, *ROWS],
-        ["report", url, "--out", "page.html"],
         ["merge", url, url, "--state", "model"],
         ["demo", "--out", url],
     ):
         assert_failed_discreetly(result := densetide(*arguments))
         assert "densetide warehouse" in result.err
-    assert_failed_discreetly(densetide("info", url))
+    assert [path.name for path in here.iterdir()] == ["rows.csv"]
+
+
+@pytest.mark.parametrize("url", URLS)
+def test_a_database_without_a_table(here, url):
+    for command in (
+        ["history"],
+        ["export", "--labels", "out.csv"],
+        ["undo"],
+        ["retune", "--eps", 2],
+        ["info"],
+        ["report", "--out", "page.html"],
+    ):
+        assert_failed_discreetly(result := densetide(*command, url))
+        assert "give --table" in result.err or url.startswith("unheard-of")
     assert [path.name for path in here.iterdir()] == ["rows.csv"]
 
 

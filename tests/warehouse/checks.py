@@ -1,5 +1,8 @@
 """A small table, and the check that a database's results are DBSCAN's."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from reference import assert_is_dbscan
@@ -7,6 +10,8 @@ from warehouse.databases import insert
 
 SETTINGS = {"id": "id", "columns": ["x", "y"], "eps": 0.5, "min_samples": 4}
 OPTIONS = ["--table", "t", "--id", "id", "--columns", "x,y", "--eps", "0.5", "--min-samples", "4"]
+RESULTS = ("t_clusters", "t_cluster_summary", "t_cluster_events", "t_cluster_state")
+RESULTS += ("t_cluster_runs", "t_cluster_past")
 
 
 def only(*kinds):
@@ -42,6 +47,27 @@ def assert_exact(site, table="t", where="TRUE", eps=0.5, min_samples=4, metric="
     assert site.run(f"SELECT cluster, size FROM {table}_cluster_summary ORDER BY 1") == list(sizes)
 
 
+def labels(site, table="t"):
+    return sorted(site.run(f"SELECT id, cluster, is_core FROM {table}_clusters"))
+
+
+def labels_before(site, moment, table="t"):
+    """By the query in the docs."""
+    page = (Path(__file__).parents[2] / "docs" / "warehouse.md").read_text()
+    query = re.search(r"```sql\n(WITH chosen.*?);\n```", page, re.DOTALL)[1].replace("customers", table)
+    query = query.replace("2026-04-01 00:00:00", f"{moment:%Y-%m-%d %H:%M:%S.%f}")
+    return sorted(site.run(f"SELECT * FROM ({query}) AS found"))
+
+
+def table_names(site):
+    if site.kind == "sqlite":
+        return {name for (name,) in site.run("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    listing = (
+        "SELECT CAST(table_name AS TEXT) FROM information_schema.tables WHERE table_schema = current_schema()"
+    )
+    return {name for (name,) in site.run(listing)}
+
+
 def contents(site):
     """Everything that a refresh writes, but the clock's times."""
     queries = (
@@ -56,7 +82,7 @@ def contents(site):
 
 
 def remove_keys(site):
-    """Leave the result tables as version 0.1 made them, when only the labels had a key, and not in DuckDB."""
+    """Leave the labels and the summary as version 0.1 made them: only the labels had a key, and not in DuckDB."""
     for name in ["t_cluster_summary"] + ["t_clusters"] * (site.kind == "duckdb"):
         if site.kind == "sqlite":
             [(sql,)] = site.run(f"SELECT sql FROM sqlite_master WHERE name = '{name}'")

@@ -1,11 +1,12 @@
 """Bad input gets one clear message, and changes nothing."""
 
+import socket
 import traceback
 
 import pytest
 from commands import densetide
-from warehouse.checks import OPTIONS, SETTINGS, assert_exact, contents, fill, only
-from warehouse.databases import PASSWORD, free_port, insert
+from warehouse.checks import OPTIONS, RESULTS, SETTINGS, assert_exact, contents, fill, only
+from warehouse.databases import PASSWORD, insert
 
 from densetide.warehouse import refresh
 
@@ -45,7 +46,7 @@ def test_bad_options(site):
     assert "contradicts the state" in densetide("warehouse", site.url, *OPTIONS, "--eps", "2").err
 
 
-@pytest.mark.parametrize("name", ["t_clusters", "t_cluster_summary", "t_cluster_events", "t_cluster_state"])
+@pytest.mark.parametrize("name", RESULTS)
 def test_a_table_that_we_did_not_make_is_left_alone(site, name):
     fill(site)
     refresh(site.url, "t", **SETTINGS)
@@ -82,18 +83,50 @@ def test_a_name_that_postgres_would_cut_short(site):
     assert site.run("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'") == [(1,)]
 
 
+@pytest.fixture
+def closed_port():
+    """It is ours, and takes no connection."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
 @postgres_only
-def test_passwords_reach_no_message_and_no_state(site):
+def test_no_command_on_a_model_prints_its_password(site, closed_port, tmp_path):
+    fill(site)
+    refresh(site.url, "t", **SETTINGS)
+    site.run("DELETE FROM t WHERE id < 9")
+    refresh(site.url, "t")
+    out, page = tmp_path / "out.csv", tmp_path / "page.html"
+    wrong = site.url.replace(PASSWORD, f"{PASSWORD}%zz")
+    unreachable = f"postgresql://tester:{PASSWORD}@127.0.0.1:{closed_port}/db"
+    for command in (
+        ["history", "--json"],
+        ["export", "--labels", out, "--json"],
+        ["undo", "--json"],
+        ["retune", "--eps", 0.6, "--json"],
+        ["info", "--json"],
+        ["report", "--out", page],
+    ):
+        for url, table in ((site.url, "t"), (site.url, "absent"), (wrong, "t"), (unreachable, "t")):
+            result = densetide(*command, url, "--table", table)
+            assert bool(result.code) == ((url, table) != (site.url, "t")), result.err
+            assert PASSWORD not in result.out + result.err
+    assert PASSWORD not in page.read_text()
+
+
+@postgres_only
+def test_passwords_reach_no_message_and_no_state(site, closed_port):
     place = site.url.rpartition("@")[2]
     for url in (
         f"postgresql://tester:Walrus9@{place}",
         f"postgresql://tester:Walrus9%zz@{place}",
         f"postgresql://tester@{place}?password=Walrus9%zz",
-        f"postgresql://tester:Walrus9@127.0.0.1:{free_port()}/db",
+        f"postgresql://tester:Walrus9@127.0.0.1:{closed_port}/db",
         f"postgresql://tester@{place}?password=Sek&Walrus9",
         f"postgresql://tester@{place}?password=Sek&Walrus9=1&sslmode=disable",
         f"postgresql://tester@{place}?sslpassword=Walrus9%zz",
-        f"postgresql://tester@127.0.0.1:{free_port()}/db?password=Sek%20&Walrus9",
+        f"postgresql://tester@127.0.0.1:{closed_port}/db?password=Sek%20&Walrus9",
         f"mysql://tester:Walrus9@{place}",
     ):
         with pytest.raises(ValueError, match=r"the database reports|the URL must") as caught:

@@ -8,12 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from warehouse.checks import SETTINGS, assert_exact, contents, fill, only, remove_keys
+from warehouse.checks import RESULTS, SETTINGS, assert_exact, contents, fill, only, remove_keys
 from warehouse.databases import Site, insert, postgres_programs
 
 from densetide.warehouse import refresh
-
-RESULTS = ("t_clusters", "t_cluster_summary", "t_cluster_events", "t_cluster_state")
 
 
 def three_clusters(site):
@@ -159,7 +157,7 @@ def test_results_go_on_after_an_export_and_an_import(site, folder):
         for each in (site, copy):
             each.run(insert("t", [(row, 0.4, 0)]))
             assert refresh(each.url, "t")["inserted"] == 1
-    assert contents(copy)[:3] == contents(site)[:3]
+    assert contents(copy)[:-1] == contents(site)[:-1]
 
 
 @pytest.mark.parametrize(
@@ -169,6 +167,7 @@ def test_results_go_on_after_an_export_and_an_import(site, folder):
         ("t_cluster_summary", "SELECT * FROM old WHERE size = 5"),
         ("t_cluster_events", "SELECT kind FROM old"),
         ("t_cluster_state", "SELECT part, substr(data, 2) AS data FROM old"),
+        ("t_cluster_runs", "SELECT run, time FROM old"),
     ],
 )
 @only("sqlite", "postgresql")
