@@ -75,18 +75,29 @@ def neighbour_table(engine: ExactEngine, coordinates: np.ndarray) -> Table:
     if len(coordinates):
         space.check(coordinates, engine.columns)
     with engine.reading() as store:
-        queries, rows, gaps = neighbours_in(store, coordinates)
-        order = np.lexsort((rows, gaps, queries))
-        rows = rows[order]
+        pairs = neighbours_in(store, coordinates)
+        _put_nearest_first(pairs)
+        queries, rows, gaps = pairs
         return Table(
             {
                 "query": queries,
                 "ids": store.ids.take(rows).to_numpy(),
-                "distances": distances(space, gaps[order]),
+                "distances": distances(space, gaps),
                 "labels": store.labels(rows),
                 "is_core": store.ledger.is_core[rows],
             }
         )
+
+
+def _put_nearest_first(pairs: Pairs) -> None:
+    """Points with equally many neighbours are sorted as the lines of one array: far quicker than one long sort."""
+    counts = np.bincount(pairs.queries)
+    starts = np.cumsum(counts) - counts
+    for count in np.unique(counts[counts > 1]).tolist():
+        firsts = starts[counts == count, None]
+        places = firsts + np.arange(count)
+        order = firsts + np.lexsort((pairs.rows[places], pairs.gaps[places]))
+        pairs.rows[places], pairs.gaps[places] = pairs.rows[order], pairs.gaps[order]
 
 
 def neighbours_in(store: Store, coordinates: np.ndarray) -> Pairs:
