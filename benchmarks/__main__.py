@@ -17,6 +17,7 @@ PARTS = (
     "rivals",
     "interfaces",
     "commands",
+    "history",
     "streams",
     "more_streams",
     "choices",
