@@ -28,17 +28,18 @@ def read_times(times: Any, count: int) -> tuple[np.ndarray | None, Clock]:
     if values.dtype.kind not in "iufM":
         raise TypeError(f"times must be numbers or datetimes, not {values.flat[0]!r}")
     dated = values.dtype.kind == "M"
-    result = (values.astype("datetime64[us]") if dated else values).astype(np.float64)
+    result = (values.astype("datetime64[us]", copy=False) if dated else values).astype(np.float64)
     valid = ~np.isnat(values) if dated else np.isfinite(result)
-    if not valid.all():
-        raise RowError(int(valid.argmin()), "the time is missing or not finite")
+    if count and not valid[row := valid.argmin()]:  # for a few rows, ``all`` costs several times as much
+        raise RowError(int(row), "the time is missing or not finite")
     return result, "dates" if dated else "numbers"
 
 
 def refuse_placeholders(times: np.ndarray | None, clock: Clock) -> None:
     """Many such dates would confirm each other as a jump in time."""
-    if clock == "dates" and times is not None and times.max(initial=0) >= _PLACEHOLDER:
-        row = int(times.argmax())
+    if clock != "dates" or times is None or not len(times):
+        return
+    if times[row := int(times.argmax())] >= _PLACEHOLDER:
         raise RowError(row, f"the time {spell_time(times[row], clock)} is a placeholder, not a date")
 
 
