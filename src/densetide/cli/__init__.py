@@ -113,7 +113,7 @@ def _fail(problem: object) -> NoReturn:
 
 def main() -> None:
     """Run a command. Whatever a user can cause ends in one message and a non-zero exit."""
-    gc.set_threshold(300_000)  # imports make many objects and no garbage
+    gc.set_threshold(600_000)  # imports make many objects and no garbage
     warnings.showwarning = note
     try:
         app(prog_name="densetide")
