@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,18 @@ if TYPE_CHECKING:
     from river.base import Clusterer
 else:
     Clusterer = import_extra("river.base", "river").Clusterer
+
+
+_LAST_PLAIN_YEAR = 8000  # later dates may be placeholders
+
+
+def _is_plain_time(time: Any) -> bool:
+    """Whether a time is so plainly valid that it needs no full check."""
+    if isinstance(time, date):
+        return time.year < _LAST_PLAIN_YEAR  # that of pandas' NaT is NaN
+    if isinstance(time, np.datetime64):
+        return bool(time.astype("datetime64[Y]") < np.datetime64(str(_LAST_PLAIN_YEAR)))
+    return math.isfinite(time)
 
 
 class LeaDenStream(Clusterer):
@@ -66,8 +79,12 @@ class LeaDenStream(Clusterer):
         """Learn a row with time ``t`` and weight ``w``. A bad row raises at once and changes nothing."""
         features = self._features or self._name_features(x)
         row = self._read(x, features)
-        finite = t is None or (t == t and (not isinstance(t, float | np.floating) or math.isfinite(t)))
-        if type(t) is self._time_type and finite and 0 <= w < HEAVIEST and self._is_plain(row):
+        if (
+            type(t) is self._time_type
+            and (t is None or _is_plain_time(t))
+            and 0 <= w < HEAVIEST
+            and self._is_plain(row)
+        ):
             if self._backlog.add(row, w, t) >= LONGEST:
                 self._backlog.flush(self._model._engine)
         else:

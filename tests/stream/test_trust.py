@@ -1,6 +1,8 @@
 """One odd row, or one way of calling, must not spoil a stream."""
 
+import pickle
 from datetime import datetime, timedelta
+from itertools import combinations_with_replacement
 
 import numpy as np
 import pytest
@@ -33,6 +35,37 @@ def test_a_mistyped_year_changes_no_other_row(settings, at, size, tmp_path):
                 model.save(tmp_path / "state")
                 model = load(tmp_path / "state")
     assert summary(model) == summary(LeaDenStream(**settings).learn(X, times=TIMES))
+
+
+@pytest.mark.parametrize("settings", MODELS, ids=str)
+@pytest.mark.parametrize("years", [(2042, 2042), (2042, 2204), (2204, 2042)], ids=str)
+@pytest.mark.parametrize("size", [1, 2, 100])
+def test_two_mistyped_years_among_the_first_rows_change_no_other_row(settings, years, size):
+    expected = summary(LeaDenStream(**settings).learn(X[:20], times=TIMES[:20]))
+    for places in combinations_with_replacement(range(6), 2):
+        rows = np.insert(X[:20], places, 50, axis=0)
+        times = np.insert(TIMES[:20], places, [np.datetime64(f"{year}-01-01T00") for year in years])
+        model = LeaDenStream(**settings)
+        with pytest.warns(UserWarning, match="is in the far future"):
+            for start in range(0, len(rows), size):
+                model.learn(rows[start : start + size], times=times[start : start + size])
+                model = pickle.loads(pickle.dumps(model)) if start == 2 else model
+        assert summary(model) == expected, places
+
+
+def test_fit_names_a_last_row_that_nothing_confirms():
+    with pytest.warns(UserWarning, match="row 600: the time 2042-01-01 .* until more rows confirm"):
+        LeaDenStream(**MODELS[0]).fit(np.vstack([X, [0, 0]]), times=np.append(TIMES, TYPO))
+
+
+@pytest.mark.parametrize("kind", [datetime.fromisoformat, np.datetime64])
+def test_the_river_adapter_refuses_a_placeholder_date_at_once_and_goes_on(kind):
+    model = densetide.river.LeaDenStream(1, 2, "5d")
+    model.learn_one({"x": 0}, t=kind("2024-01-01"))
+    with pytest.raises(ValueError, match="placeholder"):
+        model.learn_one({"x": 0}, t=kind("9999-12-31"))
+    model.learn_one({"x": 0}, t=kind("2024-01-01"))
+    assert model.model.leaders_.weight.tolist() == [2]
 
 
 def test_a_row_that_is_set_aside_is_named_and_is_noise():

@@ -1,6 +1,7 @@
 """LeaDenStream."""
 
 import os
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from densetide.core.table import Table
 from densetide.estimators.base import Clusterer
 from densetide.model.stream import Journal, StoredStream
 from densetide.stream import persistence
-from densetide.stream.alerts import warn_of_jumps
+from densetide.stream.alerts import pending_jump, warn_of_jumps
 from densetide.stream.engine import StreamEngine
 from densetide.stream.settings import MAX_LEADERS, Settings
 
@@ -144,6 +145,10 @@ class LeaDenStream(Clusterer):
             result = engine.learn_and_label(coordinates, weights, times)
             self._keep(engine, labels_=result.labels)
             warn_of_jumps(result.passed, engine.memory)
+            if afresh and (pending := pending_jump(engine.held, engine.memory)):  # no more rows may come
+                warnings.warn(
+                    f"row {len(coordinates) - len(engine.held.waiting.times)}: {pending}", stacklevel=3
+                )
             return self
 
     def score_samples(self, X: Any) -> np.ndarray:

@@ -48,6 +48,7 @@ class Learner:
         complete = piece.complete
         learned, labels = piece if complete.all() else piece.take(complete), self.outputs.sinks.get("labels")
         rows, now = learned.rows, self.engine.memory.now if self.engine.memory else -np.inf
+        before = self.engine.rows
         result = self.engine.learn_and_label(
             rows.coordinates, rows.weights, rows.times, scored=labels is not None
         )
@@ -65,18 +66,25 @@ class Learner:
             written = piece.numbers.searchsorted(self._first_unwritten("labels"))
             self.behind.do(lambda: labels.write(label_table(piece, result).slice(written)), wait=self.is_live)
         self._note_history(result)
-        new_labels = result.labels[learned.numbers.searchsorted(self.first_new) :]
-        new_rows = len(piece.rows) - int(piece.numbers.searchsorted(self.first_new))
-        noise = int(np.count_nonzero(new_labels < 0))
-        self.tally.update(learned=len(new_labels), unclustered=new_rows - len(new_labels), noise=noise)
+        self._count(piece, learned.numbers, result.labels, self.engine.rows - before)
         announce(f"{self.tally['learned']:,} rows learned")
+
+    def _count(self, piece: Numbered, numbers: np.ndarray, labels: np.ndarray, gained: int) -> None:
+        """``numbers`` and ``labels`` are of the complete rows. One that waits counts when it is learned."""
+        settled = max(len(labels) - len(self.engine.held.waiting.times), 0)
+        repeated = int(numbers.searchsorted(self.first_new))
+        self.tally.update(
+            learned=gained - min(repeated, settled),
+            unclustered=int(np.count_nonzero(piece.numbers >= self.first_new)) - (len(numbers) - repeated),
+            noise=int(np.count_nonzero(labels[repeated:settled] < 0)),
+        )
 
     def _first_unwritten(self, output: str) -> int:
         return 0 if output in self.outputs.rewound else self.first_new
 
     def _write_events(self, result: Labelled, numbers: np.ndarray) -> None:
         sink = self.outputs.sinks.get("events")
-        for stop, events, _ in result.steps:
+        for stop, _, events, _ in result.steps:
             row = int(numbers[stop - 1])
             if row >= self.first_new:
                 self.tally.update(event.kind for event in events)
@@ -85,12 +93,11 @@ class Learner:
 
     def _note_history(self, result: Labelled) -> None:
         """An entry for each twentieth more of the stream, and at least one in 10,000 rows."""
-        first = self.engine.memory.rows - len(result.labels) if self.engine.memory else 0
-        for stop, events, roster in result.steps:
+        for _, rows, events, roster in result.steps:
             self.unrecorded += events
             last = self.journal.history[-1].at if self.journal.history else 0
-            if first + stop > last + min(last // 20, 10_000):
-                self._record(first + stop, roster[:2])
+            if rows > last + min(last // 20, 10_000):
+                self._record(rows, roster[:2])
 
     def _record(self, rows: int, sizes: tuple[np.ndarray, np.ndarray]) -> None:
         self.journal.history = extended(self.journal.history, Checkpoint.now(rows, *sizes, self.unrecorded))

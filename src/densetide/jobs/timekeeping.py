@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from densetide.jobs.feeding import Numbered
-from densetide.stream.alerts import far_time
+from densetide.stream.alerts import far_time, pending_jump
 from densetide.stream.engine import StreamEngine
 from densetide.stream.jumps import MOST_WITNESSES, Passed
 
 _MANY_LATE = 0.25  # of a run's rows
+_FEW_LATE = 5  # so few show nothing about the order
+_HELD = 2 * MOST_WITNESSES  # the most rows that the engine holds
 
 
 @dataclass
@@ -19,7 +21,8 @@ class Timekeeper:
     engine: StreamEngine
     report: Callable[[list[str]], None]
     _blocks: deque[Numbered] = field(default_factory=deque)  # those whose rows may yet be named
-    _recent: list[int] = field(default_factory=list)  # the numbers of the last rows that the engine got
+    #: The numbers of the last rows that the engine got, but for those that it set aside.
+    _recent: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     _rows: int = 0
     _late: int = 0
 
@@ -41,24 +44,19 @@ class Timekeeper:
             number = int(numbers[place]) if place >= 0 else self._recent_number(place)
             if number is None or number >= first_new:
                 self.report([f"{self._name(number)}: {far_time(time, self.engine.memory)}"])
-        self._recent = [*self._recent, *numbers[-MOST_WITNESSES:].tolist()][-MOST_WITNESSES:]
-        while self._blocks and self._recent and self._blocks[0].numbers[-1] < self._recent[0]:
+        aside = np.array([place for place, _ in passed.set_aside], np.int64)
+        gone = aside[aside >= -len(self._recent)] + len(self._recent)
+        self._recent = np.delete(np.append(self._recent, numbers), gone)[-_HELD:]
+        while self._blocks and len(self._recent) and self._blocks[0].numbers[-1] < self._recent[0]:
             self._blocks.popleft()
-        return np.array([place for place, _ in passed.set_aside if place >= 0], np.int64)
+        return aside[aside >= 0]
 
     def advice(self) -> list[str]:
         lines = []
-        if (
-            len(waiting := self.engine.waiting.times)
-            and self.engine.memory
-            and waiting[0] > self.engine.memory.now
-        ):
-            where, problem = (
-                self._name(self._recent_number(-len(waiting))),
-                far_time(waiting[0], self.engine.memory),
-            )
-            lines.append(f"{where}: {problem}, so it is set aside until more rows confirm the jump")
-        if self._late > _MANY_LATE * self._rows:
+        if pending := pending_jump(self.engine.held, self.engine.memory):
+            first = self._recent_number(-len(self.engine.held.waiting.times))
+            lines.append(f"{self._name(first)}: {pending}")
+        if self._late > max(_MANY_LATE * self._rows, _FEW_LATE):
             lines.append(
                 f"the times are out of order: {self._late / self._rows:.0%} of the rows came so late that they "
                 "count for little or nothing. Sort the rows oldest first, and start a new state"
@@ -66,7 +64,7 @@ class Timekeeper:
         return lines
 
     def _recent_number(self, place: int) -> int | None:
-        return self._recent[place] if -place <= len(self._recent) else None
+        return int(self._recent[place]) if -place <= len(self._recent) else None
 
     def _name(self, number: int | None) -> str:
         for block in self._blocks if number is not None else ():

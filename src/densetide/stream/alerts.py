@@ -3,7 +3,7 @@
 import warnings
 
 from densetide.core.clock import spell_time
-from densetide.stream.jumps import Passed
+from densetide.stream.jumps import Held, Passed
 from densetide.stream.leaders import CHILDREN
 from densetide.stream.memory import Memory
 from densetide.stream.settings import AUTO, Settings
@@ -57,3 +57,16 @@ def warn_of_jumps(passed: Passed, memory: Memory | None, numbered: bool = True) 
         row = f"row {place}" if numbered and place >= 0 else "an earlier row"
         more = f", as are {len(passed.set_aside) - 1:,} more" * (len(passed.set_aside) > 1)
         warnings.warn(f"{row}: {far_time(time, memory)}, so it is left out{more}", stacklevel=4)
+
+
+def pending_jump(held: Held, memory: Memory | None) -> str | None:
+    """Why the first of the rows that wait does so."""
+    if memory is None or not len(times := held.waiting.times):
+        return None
+    if times[0] > memory.now:
+        doubt = far_time(times[0], memory)
+    else:
+        time, newest = spell_time(times[0], memory.clock), spell_time(memory.now, memory.clock)
+        doubt = f"the time {time} is long before that of an earlier row, {newest}"
+    more = f", with the {len(times) - 1} after it," * (len(times) > 1)
+    return f"{doubt}, so it is set aside{more} until more rows confirm the jump"

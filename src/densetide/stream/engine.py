@@ -16,7 +16,7 @@ from densetide.dbscan.clustering import NOISE
 from densetide.runtime.interrupts import uninterrupted
 from densetide.stream import tables, warmup
 from densetide.stream.alerts import warn_once
-from densetide.stream.jumps import NOTHING_WAITS, Passed, screen_times
+from densetide.stream.jumps import NOTHING_HELD, Passed, screen_times
 from densetide.stream.leaders import fading, from_summary, to_summary
 from densetide.stream.memory import Memory
 from densetide.stream.offline import NO_CLUSTER_SCORE, Outcome, Roster, generate_clusters
@@ -30,6 +30,7 @@ class Step(NamedTuple):
     """One offline phase within a call."""
 
     stop: int  # how many of the call's rows came before it
+    rows: int  # and how many the model had learned
     events: Events
     roster: Roster
 
@@ -48,7 +49,7 @@ class StreamEngine:
         self.settings, self.threads, self.columns = settings, threads, columns
         self.space = settings.space  # may be given a scale before the first row
         self.memory: Memory | None = None
-        self.waiting = NOTHING_WAITS  # rows whose time jumps, until the next rows confirm it
+        self.held = NOTHING_HELD
         self._first_cluster = 0  # the id for a new memory to begin with
         self.lock = threading.RLock()
 
@@ -66,7 +67,7 @@ class StreamEngine:
         """The online phase alone."""
         with self.lock:
             rows, clock = self.check(coordinates, weights, times)
-            passed = screen_times(rows, self.waiting, self.memory, self.settings)
+            passed = screen_times(rows, self.held, self.memory, self.settings)
             self._all_or_nothing(len(coordinates) <= _BRIEF, passed, self._learn, passed.rows, clock)
             return passed
 
@@ -76,7 +77,7 @@ class StreamEngine:
         """Learn in steps, labelling each step's rows before they have faded. A row that is not learned is noise."""
         with self.lock:
             rows, clock = self.check(coordinates, weights, times)
-            passed = screen_times(rows, self.waiting, self.memory, self.settings)
+            passed = screen_times(rows, self.held, self.memory, self.settings)
             count, cuts = len(passed.rows.values), self._cut_into_steps(passed.rows)
             result = Labelled(np.empty(count, np.int64), np.empty(count if scored else 0), [], passed)
             brief = count <= _BRIEF and len(cuts) <= 8
@@ -96,7 +97,7 @@ class StreamEngine:
                 )
             else:
                 result.labels[start:stop] = outcome.centres.predict(points, self.threads)
-            result.steps.append(Step(stop, memory.events, memory.roster))
+            result.steps.append(Step(stop, memory.rows, memory.events, memory.roster))
         if self.memory:
             self.memory.events = Events(event for step in result.steps for event in step.events)
 
@@ -132,20 +133,20 @@ class StreamEngine:
     def _all_or_nothing(
         self, brief: bool, passed: Passed, work: Callable[..., None], *arguments: Any
     ) -> None:
-        before, waited = self.memory, self.waiting
+        before, held = self.memory, self.held
         if brief and before is not None and not passed.starts_over:
             with uninterrupted():
                 work(*arguments)
-                self.waiting = passed.waiting
+                self.held = passed.held
         else:
             try:
                 kept = None if passed.starts_over else before
                 self.memory = kept and replace(kept, leaders=from_summary(to_summary(kept.leaders)))
                 self._first_cluster = before.roster.next_id if before else 0
                 work(*arguments)
-                self.waiting = passed.waiting
+                self.held = passed.held
             except BaseException:
-                self.memory, self.waiting = before, waited
+                self.memory, self.held = before, held
                 raise
         if self.memory:
             warn_once(self.memory, self.settings)

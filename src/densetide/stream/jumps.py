@@ -2,6 +2,8 @@
 
 A row *jumps* if its time is so far ahead that learning it would leave next to nothing of the summary. It is
 learned once the rows after it confirm the jump, and set aside if one of them is back at the old time.
+The first rows have no old time to be judged by, so a copy of them is kept: if one or two turn out to lie far
+ahead of the rows after them, the model starts over without those.
 The verdict rests on the order of the rows alone, so the summary does not depend on how they are cut into calls.
 """
 
@@ -14,82 +16,105 @@ from densetide.runtime.jit import helper, kernel
 from densetide.stream.memory import Memory
 from densetide.stream.online import Arrivals
 from densetide.stream.settings import Settings
+from densetide.stream.warmup import joined
 
-NOTHING_WAITS = Arrivals(np.empty((0, 0)))
+NO_ROWS = Arrivals(np.empty((0, 0)))
 _HALF_LIVES = 3  # in a jump; with a window, a jump is longer than the window
-MOST_WITNESSES = 8
-_LEARNED, _SET_ASIDE, _WAITS = range(3)
+_FEWEST_WITNESSES, MOST_WITNESSES = 3, 8
+_LEARNED, _SET_ASIDE, _WAITS, _REFUTES = range(4)
+
+
+class Held(NamedTuple):
+    """The rows that later ones may yet bear witness for or against."""
+
+    earliest: Arrivals = NO_ROWS  # all that were learned, while they are fewer than MOST_WITNESSES
+    waiting: Arrivals = NO_ROWS  # the last rows, if nothing has confirmed or refuted their jump yet
+
+
+NOTHING_HELD = Held()
 
 
 class Passed(NamedTuple):
     """A call's rows, after their times were judged. A place counts from the call's first row, so the rows
-    that waited from earlier calls have negative ones."""
+    that were held from earlier calls have negative ones."""
 
     rows: Arrivals  # to learn
-    waiting: Arrivals = NOTHING_WAITS  # the last rows, if nothing has confirmed or refuted their jump yet
+    held: Held = NOTHING_HELD
     places: np.ndarray | None = None  # of the rows to learn; None if they are just the call's
     set_aside: tuple[tuple[int, float], ...] = ()  # the place and the time of each
-    starts_over: bool = False  # the model's only row is among those
+    starts_over: bool = False  # some of those had been learned, so ``rows`` are all that the model is to have
 
 
-def screen_times(rows: Arrivals, waiting: Arrivals, memory: Memory | None, settings: Settings) -> Passed:
+def screen_times(rows: Arrivals, held: Held, memory: Memory | None, settings: Settings) -> Passed:
     if not len(rows.times):
-        return Passed(rows, waiting)
-    waited, weights = len(waiting.times), rows.weights if len(rows.weights) else None
-    if waited:
-        weighed = rows._replace(weights=np.ones(len(rows.times)) if weights is None else weights)
-        rows = Arrivals(*map(np.concatenate, zip(waiting, weighed, strict=True)))
+        return Passed(rows, held)
     now, count = (memory.now, memory.rows) if memory else (-math.inf, 0)
     jump = settings.span * (_HALF_LIVES if settings.window is None else 1)
+    known, waited = len(held.earliest.times), len(held.waiting.times)
+    if known or waited:
+        rows = joined(tuple(_weighed(part) for part in (*held, rows) if len(part.times)))
     verdicts = np.zeros(len(rows.times), np.uint8)
-    doubted, starts_over = _judge(rows.times, rows.weights, now, count, jump, verdicts)
+    doubted = _judge(rows.times, rows.weights, known, now, count, jump, verdicts)
+    is_young = count == known
     if not (doubted or waited):
-        return Passed(rows)
+        is_young &= len(rows.times) < MOST_WITNESSES
+        held = Held(_taken(rows, np.arange(len(rows.times)))) if is_young else NOTHING_HELD
+        return Passed(rows.between(known, None) if known else rows, held)
 
     learned, aside, waits = (np.flatnonzero(verdicts == each) for each in (_LEARNED, _SET_ASIDE, _WAITS))
-    rows = rows if len(rows.weights) else rows._replace(weights=np.ones(len(rows.times)))
-    set_aside = list(zip((aside - waited).tolist(), rows.times[aside].tolist(), strict=True))
-    if starts_over:
-        set_aside.insert(0, (-waited - 1, now))
-    to_learn, to_wait = (Arrivals(*(column[which] for column in rows)) for which in (learned, waits))
-    return Passed(to_learn, to_wait, learned - waited, tuple(set_aside), starts_over)
+    starts_over, own = bool((aside < known).any()), known + waited
+    new = learned if starts_over else learned[known:]
+    earliest = _taken(rows, learned) if is_young and len(learned) < MOST_WITNESSES else NO_ROWS
+    set_aside = tuple(zip((aside - own).tolist(), rows.times[aside].tolist(), strict=True))
+    return Passed(_taken(rows, new), Held(earliest, _taken(rows, waits)), new - own, set_aside, starts_over)
+
+
+def _weighed(rows: Arrivals) -> Arrivals:
+    return rows if len(rows.weights) else rows._replace(weights=np.ones(len(rows.times)))
+
+
+def _taken(rows: Arrivals, which: np.ndarray) -> Arrivals:
+    """A copy of some rows."""
+    return Arrivals(*(column[which] for column in _weighed(rows)))
 
 
 @kernel
 def _judge(
-    times: np.ndarray, weights: np.ndarray, now: float, count: int, jump: float, verdicts: np.ndarray
-) -> tuple[int, bool]:
-    """Returns how many rows are not learned, and whether the one row of the model is refuted too."""
-    doubted, starts_over, first = 0, False, -1
-    for row in range(len(times)):
+    times: np.ndarray,
+    weights: np.ndarray,
+    known: int,
+    now: float,
+    count: int,
+    jump: float,
+    verdicts: np.ndarray,
+) -> int:
+    """Returns how many rows are not learned. The first ``known`` are among the ``count`` that the model has."""
+    doubted, has_all_rows = 0, known == count
+    for row in range(known, len(times)):
         time, verdict = times[row], _LEARNED
-        if count == 1 and time < now - jump:  # either this row is wrong, or the only one before it
-            if row + 1 == len(times):
-                verdict = _WAITS
-            elif times[row + 1] < now - jump and abs(times[row + 1] - time) <= jump:
-                if first >= 0:
-                    verdicts[first] = _SET_ASIDE
-                doubted, starts_over = doubted + 1, starts_over or first < 0
-                now, count = -np.inf, 0
-        elif count and time > now + jump:
+        if count and time > now + jump:
             verdict = _verdict_on_jump(times, weights, row, count, jump)
+        elif has_all_rows and count < MOST_WITNESSES and time < now - jump:
+            verdict = _verdict_on_fall(times, verdicts, row, now, jump)
         if verdict == _WAITS:
             for later in range(row, len(times)):
                 verdicts[later] = _WAITS
-            return doubted + len(times) - row, starts_over
+            return doubted + len(times) - row
+        if verdict == _REFUTES:
+            now, refuted = _set_aside_those_ahead(times, verdicts, row, jump)
+            verdict, count, doubted = _LEARNED, count - refuted, doubted + refuted
         verdicts[row] = verdict
         if verdict == _LEARNED:
-            first = row if count == 0 else first
             now, count = max(now, time), count + 1
         else:
             doubted += 1
-    return doubted, starts_over
+    return doubted
 
 
 @helper
 def _verdict_on_jump(times: np.ndarray, weights: np.ndarray, row: int, count: int, jump: float) -> int:
     """A young stream needs fewer witnesses. A row of no weight is there only to move the clock."""
-    witnesses = min(max(math.ceil(math.sqrt(count)), 2), MOST_WITNESSES)
+    witnesses = min(max(math.ceil(math.sqrt(count)), _FEWEST_WITNESSES), MOST_WITNESSES)
     for later in range(row, row + witnesses):
         if later == len(times):
             return _WAITS
@@ -98,3 +123,37 @@ def _verdict_on_jump(times: np.ndarray, weights: np.ndarray, row: int, count: in
         if len(weights) and weights[later] == 0 and later + 1 == len(times):
             break
     return _LEARNED
+
+
+@helper
+def _verdict_on_fall(times: np.ndarray, verdicts: np.ndarray, row: int, now: float, jump: float) -> int:
+    """Either this row is late, or the few before it that lie far ahead are wrong."""
+    ahead = 0
+    for earlier in range(row):
+        if verdicts[earlier] == _LEARNED and times[row] < times[earlier] - jump:
+            ahead += 1
+    if ahead >= _FEWEST_WITNESSES:
+        return _LEARNED
+    for later in range(row, row + _FEWEST_WITNESSES):
+        if later == len(times):
+            return _WAITS
+        if times[later] >= now - jump or abs(times[later] - times[row]) > jump:
+            return _LEARNED
+    return _REFUTES
+
+
+@helper
+def _set_aside_those_ahead(
+    times: np.ndarray, verdicts: np.ndarray, row: int, jump: float
+) -> tuple[float, int]:
+    """Of the rows learned before this one. Returns the newest time that is left, and how many went."""
+    now, refuted = -np.inf, 0
+    for earlier in range(row):
+        if verdicts[earlier] != _LEARNED:
+            continue
+        if times[row] < times[earlier] - jump:
+            verdicts[earlier] = _SET_ASIDE
+            refuted += 1
+        else:
+            now = max(now, times[earlier])
+    return now, refuted

@@ -12,6 +12,7 @@ from densetide.core.metrics import MAX_COLUMNS, Space
 from densetide.core.state import State, require, require_counts, sound_state
 from densetide.dbscan.clustering import NOISE
 from densetide.stream.engine import StreamEngine
+from densetide.stream.jumps import NO_ROWS, Held
 from densetide.stream.leaders import CHILDREN, MICRO, MINI, Summary, from_summary, to_summary
 from densetide.stream.memory import Memory
 from densetide.stream.offline import Roster
@@ -33,8 +34,9 @@ def to_state(engine: StreamEngine) -> State:
     with engine.lock:
         if engine.memory:
             memory = engine.recluster()[0]  # or each reader of this state would name the clusters anew
-            if len(engine.waiting.values):
-                state.arrays |= {f"waiting_{name}": array for name, array in engine.waiting._asdict().items()}
+            for kind, rows in engine.held._asdict().items():
+                if len(rows.values):
+                    state.arrays |= {f"{kind}_{name}": array for name, array in rows._asdict().items()}
             summary, choice, roster = to_summary(memory.leaders), memory.choice, memory.roster
             state.facts["memory"] = {name: getattr(memory, name) for name in _PLAIN} | {
                 "counters": summary.counters,
@@ -70,13 +72,17 @@ def from_state(state: State, threads: int = 1) -> StreamEngine:
         if state.facts["memory"] is not None:
             engine.memory = _read_memory(state, engine.settings)
             require(len(engine.columns or ()) in (0, engine.width), "the columns")
-            if "waiting_values" in state.arrays:
-                values = state.array("waiting_values", np.float64, None, engine.width)
-                others = (
-                    state.array(f"waiting_{name}", np.float64, len(values)) for name in Arrivals._fields[1:]
-                )
-                engine.waiting = Arrivals(values, *others)
+            engine.held = Held(*(_read_held(state, kind, engine.width) for kind in Held._fields))
+            require(len(engine.held.earliest.times) in (0, engine.rows), "the earliest rows")
         return engine
+
+
+def _read_held(state: State, kind: str, width: int) -> Arrivals:
+    if f"{kind}_values" not in state.arrays:
+        return NO_ROWS
+    values = state.array(f"{kind}_values", np.float64, None, width)
+    others = (state.array(f"{kind}_{name}", np.float64, len(values)) for name in Arrivals._fields[1:])
+    return Arrivals(values, *others)
 
 
 def _read_memory(state: State, settings: Settings) -> Memory:
