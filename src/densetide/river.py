@@ -22,14 +22,18 @@ else:
 
 
 _LAST_PLAIN_YEAR = 8000  # later dates may be placeholders
+_NANOSECONDS = np.dtype("datetime64[ns]")
 
 
 def _is_plain_time(time: Any) -> bool:
     """Whether a time is so plainly valid that it needs no full check."""
+    if isinstance(time, np.datetime64):
+        plain = time.item()
+        if not isinstance(plain, date):  # NaT, a year past 9999, or nanoseconds, which end in 2262
+            return plain is not None and time.dtype == _NANOSECONDS
+        time = plain
     if isinstance(time, date):
         return time.year < _LAST_PLAIN_YEAR  # that of pandas' NaT is NaN
-    if isinstance(time, np.datetime64):
-        return bool(time.astype("datetime64[Y]") < np.datetime64(str(_LAST_PLAIN_YEAR)))
     return math.isfinite(time)
 
 

@@ -4,7 +4,7 @@ import os
 import threading
 import warnings
 import weakref
-from operator import attrgetter
+from operator import attrgetter, is_
 from types import ModuleType
 from typing import Any, ClassVar, Self
 
@@ -22,8 +22,9 @@ from densetide.runtime.threads import count_threads
 _LOCKS: "weakref.WeakKeyDictionary[Clusterer, threading.RLock]" = weakref.WeakKeyDictionary()
 
 
-def _same(first: Any, second: Any) -> bool:
-    return first is second or np.array_equal(first, second)
+def _same(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
+    """Every call asks, and the parameters are nearly always the very same objects."""
+    return all(map(is_, first, second)) or all(map(np.array_equal, first, second))
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -58,7 +59,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
             raise ValueError("sample_weight must not be all zero")
         if engine is None or (not engine.width and count):
             engine = self._new_engine(names)
-        elif engine.width and not all(map(_same, self._settings(), self._fitted_with)):
+        elif engine.width and not _same(self._settings(), self._fitted_with):
             raise ValueError("the parameters were changed after rows were added; call fit to start afresh")
         elif count and width != engine.width:
             name = type(self).__name__

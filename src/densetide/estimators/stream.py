@@ -127,7 +127,8 @@ class LeaDenStream(Clusterer):
         with self._lock:
             engine, coordinates = self._engine_and_rows(X)
             passed = engine.learn(coordinates, sample_weight, times)
-            self._keep(engine)
+            if engine is not vars(self).get("_engine"):
+                self._keep(engine)
             warn_of_jumps(passed, engine.memory)
             return self
 

@@ -47,7 +47,7 @@ def open_stream(stream: StoredStream | None, rows: RowOptions, model: StreamOpti
         return StoredStream(StreamEngine(Settings(**given), ALL_CORES))
     engine = stream.engine
     stored = engine.settings if engine.settings.window is None else replace(engine.settings, half_life=None)
-    refuse_contradictions(given, vars(stored), engine.space)
+    refuse_contradictions(given, stored.facts(), engine.space)
     return stream
 
 

@@ -48,9 +48,12 @@ class Passed(NamedTuple):
 def screen_times(rows: Arrivals, held: Held, memory: Memory | None, settings: Settings) -> Passed:
     if not len(rows.times):
         return Passed(rows, held)
-    now, count = (memory.now, memory.rows) if memory else (-math.inf, 0)
+    now = memory.now if memory else -math.inf
     jump = settings.span * (_HALF_LIVES if settings.window is None else 1)
     known, waited = len(held.earliest.times), len(held.waiting.times)
+    if not (known or waited) and rows.times[rows.times.argmax()] <= now + jump:
+        return Passed(rows)  # as for most small calls, to which the kernel would add a tenth
+    count = memory.rows if memory else 0
     if known or waited:
         rows = joined(tuple(_weighed(part) for part in (*held, rows) if len(part.times)))
     verdicts = np.zeros(len(rows.times), np.uint8)

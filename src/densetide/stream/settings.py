@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,7 +101,7 @@ class Settings:
         """The window or the half-life, whichever is in force, and its name."""
         return (self.half_life, "half_life") if self.window is None else (self.window, "window")
 
-    @property
+    @cached_property
     def span(self) -> float:
         return span_length(*self.memory)
 
