@@ -10,7 +10,7 @@ import pytest
 from commands import densetide, read_csv
 
 from densetide import commands, load
-from densetide.commands.streaming import stream, suggest
+from densetide.commands import stream, suggest
 from densetide.core.state import load_state
 
 OPTIONS = {"columns": ["x"], "eps": 1, "min_weight": 3, "half_life": 20}

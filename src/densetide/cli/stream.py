@@ -82,12 +82,12 @@ def stream(
 ) -> None:
     """Cluster an endless stream in bounded memory, labelling each row as it comes."""
     given = keywords(locals())
+    from densetide import commands
     from densetide.cli.describing import describe_stream
-    from densetide.commands import streaming
 
     check_json(json, labels, events)
     if not (labels or events or report or json or state):
         given["labels"] = "-"  # with nowhere else for a result to go, act as a filter
     with progress_bar(given["labels"], events):
-        facts = streaming.stream(**given, on_bad_row=lambda problem: say(f"Left out: {problem}"))
+        facts = commands.stream(**given, on_bad_row=lambda problem: say(f"Left out: {problem}"))
     show(facts, describe_stream, json)

@@ -29,10 +29,10 @@ def suggest(
 ) -> None:
     """Choose --eps and --min-samples from the data, and show the alternatives."""
     given = keywords(locals())
-    from densetide.commands import streaming
+    from densetide import commands
 
     with progress_bar():
-        facts = streaming.suggest(**given)
+        facts = commands.suggest(**given)
     show(facts, _describe, json)
     if not json:
         print(f"--eps {facts.eps} --min-samples {facts.min_samples}")

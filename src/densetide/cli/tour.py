@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from densetide.cli.describing import describe_run, describe_stream
-from densetide.commands import refresh
-from densetide.commands.streaming import stream
+from densetide.commands import refresh, stream
 from densetide.core.files import make_folder
 from densetide.core.table import Table
 from densetide.datasets import earthquake_nights
