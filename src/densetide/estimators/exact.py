@@ -157,7 +157,9 @@ class IncrementalDBSCAN(Clusterer):
         from densetide.model.saving import Saved, save_model
 
         engine = self._fitted()
-        self._saved = save_model(engine, vars(self).get("_saved") or Saved.never(engine), path, last_batch)
+        saved = vars(self).get("_saved") or Saved.never(engine)
+        with uninterrupted():  # or the file could have a run that this model does not know for its own
+            self._saved = save_model(engine, saved, path, last_batch)
 
     def assignments(self, ids: Any = None) -> Table:
         """``ids``, ``labels`` and ``is_core`` of all rows, oldest first, or of those asked for, in that order.

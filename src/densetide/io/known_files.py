@@ -6,7 +6,7 @@ signatures of those read before.
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -102,12 +102,12 @@ class KnownFiles:
         for old, new in changes.values():
             self.known = [*(each for each in self.known if each is not old), new]
 
-    def facts(self) -> list[dict[str, Any]]:
+    def remembered(self) -> list[Progress]:
         old = [
             replace(each, signature=Signature(each.rows, each.signature.digest))
             for each in self.known[:-_COMPARED_IN_FULL]
         ]
-        return [asdict(each) for each in old + self.known[-_COMPARED_IN_FULL:]]
+        return old + self.known[-_COMPARED_IN_FULL:]
 
     def _plan_text(self, source: Source) -> Plan:
         file = Path(self.path)

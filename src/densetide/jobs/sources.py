@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from densetide.io import Block, Dialect, Layout, follow_rows
-from densetide.io.known_files import KnownFiles, Progress
+from densetide.io.known_files import KnownFiles
 from densetide.model.stream import Journal
 
 
@@ -67,7 +67,7 @@ class _Files(Source):
         return False  # the rows that moved it say so
 
     def note_place(self, journal: Journal) -> None:
-        journal.files = [Progress.from_facts(facts) for facts in self.files.facts()]
+        journal.files = self.files.remembered()
 
     def will_repeat(self, rows: int) -> bool:
         files = replace(self.files)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from densetide.core.id_index import ABSENT, contains, rows_of
 from densetide.core.identity import Overlaps, count_overlaps
 from densetide.core.ids import Ids
-from densetide.core.state import State, require
+from densetide.core.state import State, require, sound_state
 from densetide.core.table import to_arrow_array
 from densetide.exact.changes import Counts
 from densetide.exact.ledger import GONE
@@ -79,12 +79,13 @@ class Delta:
 
     @classmethod
     def from_state(cls, state: State) -> "Delta":
-        ids = Ids.from_arrays(state.arrays, "ids")
-        before, after, was_core, is_core = (
-            state.array(name, kind, len(ids)) for name, kind in _COLUMNS.items()
-        )
-        require(len(ids) == 0 or min(before.min(), after.min()) >= BLANK - 1, "the changes")
-        return cls(ids, before, after, was_core, is_core, StoredRows.from_state(state, "old_"))
+        with sound_state(state, "delta"):
+            ids = Ids.from_arrays(state.arrays, "ids")
+            before, after, was_core, is_core = (
+                state.array(name, kind, len(ids)) for name, kind in _COLUMNS.items()
+            )
+            require(len(ids) == 0 or min(before.min(), after.min()) >= BLANK - 1, "the changes")
+            return cls(ids, before, after, was_core, is_core, StoredRows.from_state(state, "old_"))
 
     def state(self) -> State:
         columns = {name: getattr(self, name) for name in _COLUMNS}

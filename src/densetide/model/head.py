@@ -67,6 +67,7 @@ class Head:
                 "the counters",
             )
             require((np.diff(ids, prepend=-1, append=counters.next_cluster) > 0).all(), "the clusters")
+            require(0 <= facts["effort"] < 2**32, "the counters")
             settings = Settings.from_facts(facts["settings"], state.arrays)
             return cls(
                 settings, census, counters, facts["window_end"], float(facts["effort"]), *facts["runs"]

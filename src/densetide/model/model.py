@@ -12,6 +12,7 @@ import numpy as np
 
 from densetide.core.events import Events
 from densetide.core.identity import events_between
+from densetide.core.state import require
 from densetide.model.applied import Fingerprint
 from densetide.model.delta import Delta
 from densetide.model.head import Head
@@ -181,7 +182,9 @@ class Model:
 
     def _events(self, outcome: Outcome) -> Events:
         old, new = self.head.census, outcome.head.census
-        return events_between(old.ids, old.sizes, new.ids, new.sizes, Delta.net(outcome.deltas).overlaps())
+        overlaps = Delta.net(outcome.deltas).overlaps()
+        require(np.isin(overlaps.old, old.ids).all() and np.isin(overlaps.new, new.ids).all(), "the changes")
+        return events_between(old.ids, old.sizes, new.ids, new.sizes, overlaps)
 
     def commit(self) -> None:
         """Store what was recorded, and forget the rows of the runs that are no longer kept."""

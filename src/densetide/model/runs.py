@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from densetide.core.events import Event, Events
+from densetide.core.events import KINDS, Event, Events
 from densetide.core.results import Result
+from densetide.core.state import require, require_counts
 from densetide.model.applied import Fingerprint
 from densetide.model.parts import Store, damaged
 
 LARGEST = 30  # clusters whose sizes each run notes
+_MOST_SHRINKING, _MOST_PIECES = 100, 1 << 20  # so a small file cannot ask for much memory or time
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +63,26 @@ class Entry:
     @classmethod
     def unpack(cls, store: Store, data: bytes) -> "Entry":
         try:
-            values, largest, pieces, digest, inputs = json.loads(zlib.decompress(data))
+            values, largest, pieces, digest, inputs = json.loads(_inflated(data))
             run: dict[str, Any] = dict(zip(Run.__dataclass_fields__, values, strict=True))
             run["time"] = run["time"] and datetime.fromisoformat(run["time"])
             run["events"] = Events(
                 Event(kind, id, tuple(others), size) for kind, id, others, size in run["events"]
             )
+            numbers = (number for event in run["events"] for number in (event.cluster, *event.others))
+            require_counts(run["run"], run["restores"] or 0, pieces, *numbers)
+            require(pieces < _MOST_PIECES and all(event.kind in KINDS for event in run["events"]), "the runs")
+            largest = [(int(cluster), int(size)) for cluster, size in largest]
             return cls(Run(**run), largest, pieces, digest, tuple(Fingerprint(*each) for each in inputs))
-        except (zlib.error, ValueError, TypeError):
+        except (zlib.error, ValueError, TypeError, OverflowError, RecursionError):
             raise damaged(store, "a run cannot be read") from None
+
+
+def _inflated(data: bytes) -> bytes:
+    inflater = zlib.decompressobj()
+    plain = inflater.decompress(data, _MOST_SHRINKING * len(data))
+    require(inflater.eof, "the runs")
+    return plain
 
 
 def now() -> datetime:

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,9 +15,9 @@ from densetide.exact.engine import ExactEngine
 from densetide.model.applied import Fingerprint
 from densetide.model.file import FileStore
 from densetide.model.head import Head
-from densetide.model.model import Model
+from densetide.model.model import HEAD, Model
 from densetide.model.opening import open_file
-from densetide.model.parts import Edit, Key, MemoryStore, pack, unpack
+from densetide.model.parts import Edit, Key, MemoryStore, pack, read_part, unpack
 from densetide.model.rows import NO_ROWS, StoredRows
 from densetide.model.settings import Settings
 from densetide.model.whole import LATEST, WholeTable
@@ -32,6 +34,7 @@ class Saved:
     rows: StoredRows = NO_ROWS
     aside: StoredRows = NO_ROWS
     next_serial: int = 0
+    paths: frozenset[Path] = frozenset()  # that it was loaded from or saved to
 
     @classmethod
     def never(cls, engine: ExactEngine) -> "Saved":
@@ -61,7 +64,8 @@ def load_model(path: str | os.PathLike[str]) -> tuple[ExactEngine, Saved, dict[s
         last_run = [entry.run.events for entry in model.log(model.head.run or 1)]
         events = Events.from_arrays(latest) if "event_kinds" in latest else Events(*last_run)
         engine.version = engine.version._replace(events=events)
-        return engine, Saved(model.head, history, table.rows, table.aside, table.next_serial), latest
+        paths = frozenset([Path(path).resolve()])
+        return engine, Saved(model.head, history, table.rows, table.aside, table.next_serial, paths), latest
 
 
 def save_model(
@@ -84,6 +88,7 @@ def save_model(
             model.record(kind, table.catch_up(saved.head, engine, more_blanks), inputs=more_inputs)
         store.latest = State("latest", {}, latest | engine.events.arrays())
     with locked(path):
+        _refuse_stale(saved, path)
         model.commit()
     return replace(
         saved,
@@ -92,7 +97,26 @@ def save_model(
         rows=table.rows,
         aside=table.aside,
         next_serial=table.next_serial,
+        paths=saved.paths | {Path(path).resolve()},
     )
+
+
+def _refuse_stale(saved: Saved, path: str | os.PathLike[str]) -> None:
+    """Any file may be saved over, but not the model's own if it has since had a run that the model lacks."""
+    if Path(path).resolve() not in saved.paths:
+        return
+    with closing(FileStore(path)) as store:
+        try:
+            store.open()
+            run = Head.from_state(read_part(store, HEAD)).run
+            last = dict(store.read("run", run, run)).get(run)
+        except ValueError:  # it is gone, of format 1 or damaged
+            return
+    if last != saved.history.get(Key("run", run)):
+        raise ValueError(
+            f"{store.name} has had run {run} since this model was loaded or saved, and saving would drop it. "
+            "Load it again and repeat your changes, or save to another path"
+        )
 
 
 class _Saving(MemoryStore):

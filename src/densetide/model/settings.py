@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from densetide.core.metrics import Space
+from densetide.core.state import require
 from densetide.core.units import WHOLE, span_length
 from densetide.exact.settings import Settings as Clustering
 from densetide.io import Dialect, Layout
@@ -43,6 +44,10 @@ class Reading:
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> "Reading":
         layout = facts.get("layout")
+        if layout is not None:
+            _require_names(
+                [*layout["columns"], *(layout.get(role) or "" for role in ("id", "op", "time", "weight"))]
+            )
         return cls(
             layout and Layout(**layout | {"columns": tuple(layout["columns"])}),
             Dialect(**facts.get("dialect", {})),
@@ -124,7 +129,12 @@ class Settings:
             facts["eps"], facts["min_samples"], space, facts["window"], facts["keeps_times"]
         )
         own = (facts[name] for name in ("scale", "undecided", "min_samples_given", "keep_runs"))
+        _require_names(facts["columns"] or [])
         return cls(clustering, facts["columns"], Reading.from_facts(facts), *own)
+
+
+def _require_names(columns: list[Any]) -> None:
+    require(all(isinstance(name, str) for name in columns), "the columns")
 
 
 _RETUNE = ("eps", "min_samples", "scale", "window")

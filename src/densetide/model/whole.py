@@ -10,7 +10,7 @@ from densetide.core.clock import read_times
 from densetide.core.events import Events
 from densetide.core.id_index import ABSENT, contains, rows_of
 from densetide.core.metrics import Moments
-from densetide.core.state import State, require, sound_state
+from densetide.core.state import State, require, require_counts, sound_state
 from densetide.exact.batch import Batch
 from densetide.exact.engine import ExactEngine, Prepared
 from densetide.exact.retuning import Retuning
@@ -57,7 +57,8 @@ class WholeTable:
             table = cls(head, NO_ROWS, aside)
             table.rows, table._pages = pages.read_pages(store, directory)
             require((len(table.rows), len(aside)) == (head.census.rows, sum(head.census[-2:])), "the rows")
-            table.next_serial, table.has_text_ids = state.facts["next_serial"], state.facts["text_ids"]
+            table.next_serial, table.has_text_ids = state.facts["next_serial"], bool(state.facts["text_ids"])
+            require_counts(table.next_serial)
         table._directory, table._is_stale = directory, np.zeros(len(directory.sizes), bool)
         table._is_aside_stale = False
         return table
