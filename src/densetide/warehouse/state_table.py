@@ -30,6 +30,7 @@ class StateTable:
         self.name = f"the table {relation.name}"
         self._database, self._relation, self._table = database, relation, database.spell(relation)
         self._exists = exists
+        self._size: int | None = None
         self.has_parts = exists and "kind" in database.column_types(relation)
 
     def read(self, kind: str, first: int = 0, last: int = 2**62) -> Iterator[tuple[int, bytes]]:
@@ -42,7 +43,7 @@ class StateTable:
 
     def _batches(self, kind: str, first: int, last: int) -> Iterator[tuple[int, int]]:
         """Ranges of numbers that each hold about a batch."""
-        if first == last:
+        if first == last or (self._size is not None and self._size <= BATCH_BYTES):
             yield first, last
             return
         total = 0
@@ -60,10 +61,11 @@ class StateTable:
         return f"{self._table} WHERE kind = {literal(kind)} AND number BETWEEN {first:d} AND {last:d}"
 
     def size(self) -> int:
-        size = "bytes" if self.has_parts else f"{self._database.blob_length}(data)"
-        return self._database.rows(f"SELECT CAST(coalesce(sum({size}), 0) AS BIGINT) FROM {self._table}")[0][
-            0
-        ]
+        if self._size is None:
+            length = "bytes" if self.has_parts else f"{self._database.blob_length}(data)"
+            total = f"CAST(coalesce(sum({length}), 0) AS BIGINT)"
+            self._size = int(self._database.rows(f"SELECT {total} FROM {self._table}")[0][0])
+        return self._size
 
     def read_format_1(self) -> State | None:
         if self.has_parts or not self._exists:
@@ -77,6 +79,7 @@ class StateTable:
 
     def commit(self, edits: Iterable[Edit]) -> None:
         self._prepare()
+        self._size = None
         batch: dict[Key, bytes] = {}
         total = 0
         for key, data in edits:
