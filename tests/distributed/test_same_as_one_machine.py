@@ -11,7 +11,8 @@ from commands import densetide
 from densetide import commands
 from densetide.distributed import PartitionedDBSCAN
 
-OWN_FACTS = {"outputs", "partitions", "halo_rows", "rewritten"}
+# On Dask, advice about the values comes from a glance at one partition.
+OWN_FACTS = {"outputs", "advice", "partitions", "halo_rows", "rewritten"}
 
 
 def table(path):
