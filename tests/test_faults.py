@@ -1,4 +1,4 @@
-"""Interrupts, kills, full disks, threads and forks, each really caused."""
+"""Interrupts, kills, full disks, threads and forks, each really caused. test_commits.py has more for state files."""
 
 import multiprocessing
 import os

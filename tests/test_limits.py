@@ -9,10 +9,17 @@ import subprocess
 import sys
 import time
 import zipfile
+import zlib
+from contextlib import closing
 
 import openpyxl
+import pyarrow as pa
 import pytest
 from commands import COMMAND, densetide, densetide_process
+
+from densetide import IncrementalDBSCAN
+from densetide.model.file import FileStore
+from densetide.model.parts import Key
 
 ROWS = "--columns", "x,y", "--eps", 1
 
@@ -56,6 +63,24 @@ def test_a_state_that_claims_a_huge_array(tmp_path):
     header = json.dumps({"engine": "exact", "facts": {}, "arrays": arrays}).encode()
     (tmp_path / "s").write_bytes(struct.pack("<12sIQ", b"DENSETIDE\r\n", 1, len(header)) + header + bytes(99))
     assert "damaged" in capped("info", tmp_path / "s")
+
+
+@pytest.mark.parametrize("key", [Key("head"), Key("run", 1)], ids=["head", "run"])
+def test_a_part_that_unpacks_to_gigabytes(tmp_path, key):
+    IncrementalDBSCAN(1, 2).fit([[0], [1]]).save(tmp_path / "s")
+    if key.kind == "head":
+        bomb = struct.pack("<Q", 1 << 32) + pa.compress(bytes(1 << 24), "zstd", asbytes=True) * 256
+        bomb += struct.pack("<I", zlib.crc32(bomb))
+    else:
+        deflater = zlib.compressobj()
+        start, more = (
+            deflater.compress(bytes(1 << 22)) + deflater.flush(zlib.Z_FULL_FLUSH) for _ in range(2)
+        )
+        bomb = start + more * 1024
+    with closing(FileStore(tmp_path / "s")) as store:
+        store.open(writing=True)
+        store.commit([(key, bomb)])
+    assert "damaged" in capped("history", tmp_path / "s")
 
 
 def test_a_value_in_the_far_corner_of_a_sheet(tmp_path):

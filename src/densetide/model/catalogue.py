@@ -1,6 +1,7 @@
 """The list of a file's parts, with their checksums.
 
 A part's own checksum cannot show that it is missing, is filed under another's name, or is from another commit.
+These are Adler-32, since all parts that end in their own CRC-32 have one and the same CRC-32.
 """
 
 import zlib
@@ -39,7 +40,7 @@ class Catalogue:
         near = [Key(kind, first)] if first == last else self.checksums
         listed = [key for key in near if key.kind == kind and first <= key.number <= last]
         expected = {key.number: self.checksums[key] for key in listed if key in self.checksums}
-        if {number: zlib.crc32(data) for number, data in found} != expected:
+        if {number: zlib.adler32(data) for number, data in found} != expected:
             raise damaged(
                 store, "a checksum is wrong" if len(found) == len(expected) else "a part is missing"
             )
@@ -52,7 +53,7 @@ class Catalogue:
             if data is None:
                 checksums.pop(key, None)
             elif key.kind != PAGE:
-                checksums[key] = zlib.crc32(data)
+                checksums[key] = zlib.adler32(data)
             yield key, data
         parts = [[*key, checksum] for key, checksum in checksums.items()]
         yield CATALOGUE, pack(State(CATALOGUE.kind, {"parts": parts}, {}))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from densetide.core.files import replacing
 from densetide.model import database
-from densetide.model.catalogue import CATALOGUE, Catalogue
+from densetide.model.catalogue import CATALOGUE, PAGE, Catalogue
 from densetide.model.database import code_of, plain_errors
 from densetide.model.pages import Directory, read_pages
 from densetide.model.parts import Edit, Key, damaged, read_part
@@ -182,8 +182,8 @@ def _is_whole(path: Path) -> bool:
     with closing(store := FileStore(path)), suppress(ValueError), plain_errors(store, "read"):
         store._begin(path, "mode=ro&immutable=1")
         assert store._connection
-        for kind in store.kinds():
-            next(store.read(kind), None)  # all of a listed kind are checked at once
+        for kind in set(store.kinds()) - {PAGE}:
+            list(store.read(kind))  # which checks them
         read_pages(store, Directory.from_state(read_part(store, DIRECTORY)))
         return store._connection.execute("PRAGMA integrity_check(1)").fetchone() == (b"ok",)
     return False

@@ -84,6 +84,7 @@ def unpack(store: Store, data: bytes) -> State:
 
 
 def read_part(store: Store, key: Key) -> State:
-    for _, data in store.read(key.kind, key.number, key.number):
-        return unpack(store, data)
-    raise damaged(store, f"its {key.kind} {key.number} is missing")
+    found = dict(store.read(key.kind, key.number, key.number))
+    if key.number not in found:
+        raise damaged(store, f"its {key.kind} {key.number} is missing")
+    return unpack(store, found[key.number])
