@@ -3,13 +3,14 @@
 import os
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from densetide.core.passwords import is_database_url
 from densetide.model.model import Model
 from densetide.model.opening import load_bare, open_file
-from densetide.model.stream import StoredStream
-from densetide.stream import persistence
+
+if TYPE_CHECKING:
+    from densetide.model.stream import StoredStream
 
 Location = str | os.PathLike[str]
 
@@ -36,13 +37,15 @@ def is_folder(model: Location) -> bool:
     return "://" in os.fspath(model) or Path(model).is_dir()
 
 
-def stream_in(model: Location, table: str | None) -> StoredStream | None:
+def stream_in(model: Location, table: str | None) -> "StoredStream | None":
     """The stream that a state file holds, if it holds one."""
     if table is not None or is_folder(model) or is_database_url(model):
         return None
     state = load_bare(model)
-    if state is None or state.engine != persistence.ENGINE:
+    if state is None or state.engine != "stream":
         return None
+    from densetide.model.stream import StoredStream  # here, so that a refresh does not load the stream engine
+
     return StoredStream.from_state(state)
 
 

@@ -40,7 +40,7 @@ def sort_rows(points: np.ndarray, threads: int) -> Ordering:
     order.depths[0] = order.depths[count] = 0
     runs, fully = np.array([0, count]), False
     while count > LEAF and not fully:  # one cut at a time, until no run is too long for threads to share
-        longest = int((runs[1:] - runs[:-1]).max())
+        longest = count if len(runs) == 2 else int((runs[1:] - runs[:-1]).max())
         fully = longest <= _LONG_RUN or longest <= count // (2 * count_threads(threads))
         chunk = 1 + 4096 * len(runs) // count
         run(_sort_runs, len(runs) - 1, points, order, runs, fully, threads=threads, chunk=chunk)

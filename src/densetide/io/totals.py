@@ -16,6 +16,7 @@ _SUM_LABEL = re.compile(
 _MEAN_LABEL = re.compile(r"\W*(average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)\b", re.IGNORECASE)
 _LAST_ROWS = 3  # a total may be followed by an average and a count
 _COLUMNS = 8  # enough to tell, however wide the table
+_MANY_DIGITS = 1000  # in one column, a smaller whole number is too often the sum by chance
 _SAMPLE = 256  # rows of each chunk that show the range of values
 
 
@@ -87,8 +88,12 @@ def _is_total(point: list[float], habits: Habits, labels: list[str]) -> bool:
     if any(map(_SUM_LABEL.match, labels)):
         fits = all(column.equals(column.sum, slack=0.01) or column.equals(column.mean) for column in columns)
         return fits and any(column.exceeds(1) or column.is_precise(1e-3) for column in columns)
+    is_telling = sum(column.low < column.high for column in columns) > 1 or any(
+        column.is_precise(1e-3) or abs(column.value) >= _MANY_DIGITS for column in columns
+    )
     fits = (
         varies
+        and is_telling
         and habits.summed > 5
         and all(column.equals(column.sum) or column.equals(column.mean) for column in columns)
     )

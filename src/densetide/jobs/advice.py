@@ -6,13 +6,11 @@ from densetide.core.metrics import Space
 from densetide.core.places import swapped_places
 from densetide.model.model import Model
 from densetide.model.settings import Settings
-from densetide.stream.alerts import outgrown
-from densetide.stream.engine import StreamEngine
 
 IDLE_TIME = "--time limits nothing here: rows expire only in a model that has a --window"
 
 _NEARLY_ALL = 0.9
-_ENOUGH_ROWS = 20  # fewer have no shape to speak of
+ENOUGH_ROWS = 20  # fewer have no shape to speak of
 _GLANCE = 2000  # rows that are looked at, however many there are
 _SWAMPING = 10  # times the spread of all other columns together
 
@@ -28,44 +26,16 @@ def settings_advice(settings: Settings) -> list[str]:
 def table_advice(model: Model) -> list[str]:
     """From the census, and a glance at the first rows at hand."""
     census, space = model.head.census, model.settings.clustering.space
-    glances = (rows.take(_glance(len(rows))).clustered() for rows in model.table.parts())
+    glances = (rows.take(glance(len(rows))).clustered() for rows in model.table.parts())
     if not census.rows or (rows := next(filter(len, glances), None)) is None:
         return []
-    if (causes := place_advice(space, rows.values.coordinates)) or census.rows < _ENOUGH_ROWS:
+    if (causes := place_advice(space, rows.values.coordinates)) or census.rows < ENOUGH_ROWS:
         return causes
     shape = shape_advice(
         census.noise / census.rows, int(census.sizes.max(initial=0)) / census.rows, "--min-samples"
     )
     ways = [f"{line}; densetide suggest lists settings, and densetide retune applies them" for line in shape]
     return ways + scale_advice(space, rows.values.coordinates, model.settings.columns)
-
-
-def stream_advice(engine: StreamEngine, latitude_given: bool) -> list[str]:
-    memory, outcome = engine.recluster()
-    held, sizes, space = float(outcome.weights.sum()), outcome.roster.weights, memory.choice.space
-    swapped = swapped_places(space.metric, engine.columns, latitude_given)
-    causes = [swapped] if swapped else []
-    centres = memory.leaders.means[outcome.minis[_glance(len(outcome.minis))], 0]
-    if space.metric == "haversine" and len(centres):
-        causes += place_advice(space, space.unproject(centres), outcome.weights[_glance(len(outcome.minis))])
-    causes += _stretch_advice(space, engine.columns)
-    if causes or memory.rows < _ENOUGH_ROWS or not held:
-        return causes
-    shape = shape_advice(
-        1 - float(sizes.sum()) / held, float(np.max(sizes, initial=0)) / held, "--min-weight"
-    )
-    stale = outgrown(memory, engine.settings)
-    return ([stale] if stale else shape) + scale_advice(space, centres, engine.columns)
-
-
-def _stretch_advice(space: Space, columns: list[str] | None) -> list[str]:
-    if space.elastic is None or space.shift is None or space.spread is None:
-        return []
-    stretched = np.flatnonzero(
-        space.elastic & (space.spread > 1e-8 * np.maximum(np.abs(space.shift), 1e-100))
-    )
-    names = ", ".join(repr(columns[axis]) if columns else str(axis) for axis in stretched)
-    return [f"constant in the first rows, and so scaled by the range seen since: {names}"] * bool(names)
 
 
 def place_advice(space: Space, places: np.ndarray, weights: np.ndarray | None = None) -> list[str]:
@@ -102,7 +72,7 @@ def scale_advice(space: Space, coordinates: np.ndarray, columns: list[str] | Non
     as_given = space.shift is None and space.metric in ("euclidean", "manhattan", "chebyshev")
     if not as_given or len(coordinates) < 3:
         return []
-    low, high = np.quantile(coordinates[_glance(len(coordinates))], [0.05, 0.95], axis=0)
+    low, high = np.quantile(coordinates[glance(len(coordinates))], [0.05, 0.95], axis=0)
     widest = int(np.argmax(spreads := high - low))
     others = float(np.linalg.norm(np.delete(spreads, widest)))
     if not 0 < _SWAMPING * others < spreads[widest]:
@@ -113,5 +83,5 @@ def scale_advice(space: Space, coordinates: np.ndarray, columns: list[str] | Non
     ]
 
 
-def _glance(count: int) -> np.ndarray:
+def glance(count: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, _GLANCE)).astype(np.int64)

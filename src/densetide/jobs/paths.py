@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from densetide.core.errors import import_extra
 from densetide.io import check_outputs
 from densetide.io.writer import output_format
 from densetide.model.model import Model
-from densetide.model.stream import StoredStream
+
+if TYPE_CHECKING:
+    from densetide.model.stream import StoredStream
 
 
 def check_paths(
@@ -26,7 +29,7 @@ def check_paths(
         import_extra("bokeh", "report")
 
 
-def write_report(model: Model | StoredStream, path: str) -> None:
+def write_report(model: "Model | StoredStream", path: str) -> None:
     from densetide.report import write_page
 
     write_page(model, path)

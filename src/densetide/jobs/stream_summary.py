@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from densetide.core.results import Result
-from densetide.jobs.advice import stream_advice
+from densetide.jobs.stream_advice import stream_advice
 from densetide.model.stream import StoredStream
 from densetide.stream.settings import AUTO
 
