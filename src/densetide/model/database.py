@@ -20,6 +20,7 @@ WAIT_SECONDS = 60  # for another process's commit to end
 
 _APPLICATION = int.from_bytes(b"DnTd")
 _TABLE = "CREATE TABLE parts (kind TEXT, number INTEGER, chunk INTEGER, data BLOB, PRIMARY KEY (kind, number, chunk))"
+_PUT = "INSERT INTO parts VALUES (?, ?, ?, ?) ON CONFLICT (kind, number, chunk) DO UPDATE SET data = excluded.data"
 _NEW_FILE = f"""
     PRAGMA page_size = 8192; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;
     PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {VERSION}; {_TABLE};
@@ -89,15 +90,17 @@ def select(
         yield current, b"".join(chunks)
 
 
-def insert(connection: sqlite3.Connection, key: Key, data: bytes | None) -> None:
+def insert(connection: sqlite3.Connection, key: Key, data: bytes | None) -> int:
+    """Returns the number of chunks. One that is there is written where it lies, which touches the fewest pages."""
     view = memoryview(data or b"")
-    for chunk, start in enumerate(range(0, len(view), CHUNK_BYTES)):
-        row = (*key, chunk, view[start : start + CHUNK_BYTES])
-        connection.execute("INSERT INTO parts VALUES (?, ?, ?, ?)", row)
+    starts = range(0, len(view), CHUNK_BYTES)
+    for chunk, start in enumerate(starts):
+        connection.execute(_PUT, (*key, chunk, view[start : start + CHUNK_BYTES]))
+    return len(starts)
 
 
-def delete(connection: sqlite3.Connection, key: Key) -> None:
-    connection.execute("DELETE FROM parts WHERE kind = ? AND number = ?", key)
+def delete(connection: sqlite3.Connection, key: Key, first_chunk: int = 0) -> None:
+    connection.execute("DELETE FROM parts WHERE kind = ? AND number = ? AND chunk >= ?", (*key, first_chunk))
 
 
 def code_of(error: sqlite3.Error) -> int:

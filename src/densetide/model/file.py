@@ -20,6 +20,7 @@ from densetide.model.parts import Edit, Key, damaged, read_part
 from densetide.model.whole import DIRECTORY
 
 REWRITTEN_BYTES = 1 << 22  # up to this size, a new file costs no more than a journal
+_CACHE_KIB = 1 << 17  # each time that changed pages overflow it, the journal is synced
 _READERS_MILLISECONDS = 1000  # how long a commit waits for them, before it leaves them the old file
 
 
@@ -110,6 +111,7 @@ class FileStore:
             return False
         connection.rollback()  # ends the reading
         connection.execute("PRAGMA secure_delete = ON")
+        connection.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         connection.execute(f"PRAGMA busy_timeout = {_READERS_MILLISECONDS}")
         try:
             connection.execute("BEGIN EXCLUSIVE")
@@ -126,8 +128,7 @@ class FileStore:
         assert connection
         try:
             for key, data in self._catalogue.following(edits):
-                database.delete(connection, key)
-                database.insert(connection, key, data)
+                database.delete(connection, key, first_chunk=database.insert(connection, key, data))
             connection.execute("COMMIT")
         except BaseException:
             with suppress(sqlite3.Error):  # what cannot be rolled back now, the next command will
