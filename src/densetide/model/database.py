@@ -5,12 +5,12 @@ import os
 import sqlite3
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from densetide.core.state import VERSION, refuse_newer
-from densetide.model.parts import Key, Store, damaged
+from densetide.model.parts import Edit, Key, Store, damaged
 
 if sys.platform != "win32":
     import resource
@@ -18,6 +18,7 @@ if sys.platform != "win32":
 CHUNK_BYTES = 1 << 26  # SQLite caps the length of one value
 WAIT_SECONDS = 60  # for another process's commit to end
 
+_BYTES_A_STATEMENT, _VALUES_A_STATEMENT = 1 << 20, 4 * 128
 _APPLICATION = int.from_bytes(b"DnTd")
 _TABLE = "CREATE TABLE parts (kind TEXT, number INTEGER, chunk INTEGER, data BLOB, PRIMARY KEY (kind, number, chunk))"
 _PUT = "INSERT INTO parts VALUES (?, ?, ?, ?) ON CONFLICT (kind, number, chunk) DO UPDATE SET data = excluded.data"
@@ -97,6 +98,28 @@ def insert(connection: sqlite3.Connection, key: Key, data: bytes | None) -> int:
     for chunk, start in enumerate(starts):
         connection.execute(_PUT, (*key, chunk, view[start : start + CHUNK_BYTES]))
     return len(starts)
+
+
+def fill(connection: sqlite3.Connection, edits: Iterable[Edit]) -> None:
+    """Parts for a new file, many to a statement: each statement waits for the thread that encodes them."""
+    values, held = list[object](), 0
+    for key, data in edits:
+        if data and len(data) < _BYTES_A_STATEMENT:
+            values += (*key, 0, data)
+            held += len(data)
+        else:
+            insert(connection, key, data)
+        if held >= _BYTES_A_STATEMENT or len(values) >= _VALUES_A_STATEMENT:
+            _insert_rows(connection, values)
+            values, held = [], 0
+    _insert_rows(connection, values)
+
+
+def _insert_rows(connection: sqlite3.Connection, values: list[object]) -> None:
+    if values:
+        connection.execute(
+            f"INSERT INTO parts VALUES {', '.join(['(?, ?, ?, ?)'] * (len(values) // 4))}", values
+        )
 
 
 def delete(connection: sqlite3.Connection, key: Key, first_chunk: int = 0) -> None:

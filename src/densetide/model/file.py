@@ -89,8 +89,7 @@ class FileStore:
         """Write a file of just these parts."""
         with plain_errors(self, "write"), replacing(self.name) as draft:
             with closing(database.create(Path(draft.name).absolute())) as connection:
-                for key, data in Catalogue({}).following(edits):
-                    database.insert(connection, key, data)
+                database.fill(connection, Catalogue({}).following(edits))
                 connection.execute("COMMIT")
             self.close()  # Windows cannot replace an open file
         self._remove_journal()

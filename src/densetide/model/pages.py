@@ -7,7 +7,7 @@ number of rows and the checksum of each page.
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise, starmap
+from itertools import groupby, pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -73,27 +73,21 @@ NO_PAGES = Directory((), np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 def read_pages(store: Store, directory: Directory) -> tuple[StoredRows, np.ndarray]:
-    """The rows of all pages in turn, and the page of each."""
-    sizes, checksums, numbers = directory.sizes.tolist(), directory.checksums.tolist(), []
-    count, text = sum(sizes), bytearray()
+    """The rows of all pages, and the page of each."""
+    sizes, count = directory.sizes.tolist(), int(directory.sizes.sum())
     if not count:
         return NO_ROWS, np.empty(0, np.int32)
-    if count * sum(each.bytes for each in directory.columns) > store.size():
+    if sum(sizes) * sum(each.bytes for each in directory.columns) > store.size():
         raise damaged(store, "pages are missing")
     arrays = {each.name: np.empty(count * each.width, each.dtype) for each in directory.columns}
-    targets = [(arrays[each.name].view(np.uint8).data, each.bytes) for each in directory.columns]
-    row = 0
-    for number, data in store.read("page"):
-        if number >= len(sizes) or zlib.crc32(data) != checksums[number]:
-            raise damaged(store, "a checksum is wrong")
-        page, size, at = memoryview(data), sizes[number], 0
-        for target, width in targets:
-            target[row * width : (row + size) * width] = page[at : at + size * width]
-            at += size * width
-        text += page[at:]
-        row += size
-        numbers.append(number)
-    if numbers != np.flatnonzero(directory.sizes).tolist():
+    numbers, row, text = list[int](), 0, bytearray()
+    for pages in _checked_pages(store, directory):
+        for size, alike in groupby(sorted(pages, key=sizes.__getitem__), sizes.__getitem__):
+            group = list(alike)
+            text += _decode([pages[number] for number in group], size, directory.columns, arrays, row)
+            numbers += group
+            row += size * len(group)
+    if sorted(numbers) != np.flatnonzero(directory.sizes).tolist():
         raise damaged(store, "pages are missing")
 
     if "id_lengths" in arrays:
@@ -102,7 +96,36 @@ def read_pages(store: Store, directory: Directory) -> tuple[StoredRows, np.ndarr
     ids, coordinates = Ids.from_arrays(arrays, "ids"), arrays["coordinates"].reshape(count, -1)
     values = Batch(coordinates, ids, arrays.get("weights"), arrays.get("times"))
     rows = StoredRows(values, arrays["serials"], arrays["labels"], arrays["is_core"])
-    return rows, np.repeat(np.arange(len(sizes), dtype=np.int32), directory.sizes)
+    return rows, np.repeat(np.array(numbers, np.int32), directory.sizes[numbers])
+
+
+def _checked_pages(store: Store, directory: Directory) -> Iterator[dict[int, bytes]]:
+    """Some megabytes at a time, by number."""
+    checksums, pages, held = directory.checksums.tolist(), {}, 0
+    for number, data in store.read("page"):
+        if number >= len(checksums) or zlib.crc32(data) != checksums[number]:
+            raise damaged(store, "a checksum is wrong")
+        pages[number], held = data, held + len(data)
+        if held >= _BYTES_AT_ONCE // 4:
+            yield pages
+            pages, held = {}, 0
+    yield pages
+
+
+def _decode(
+    pages: list[bytes], size: int, columns: tuple[Column, ...], arrays: dict[str, np.ndarray], row: int
+) -> bytes:
+    """Copy pages of so many rows each into the columns' arrays, from a row on. Returns the text of their ids."""
+    length, text = size * sum(each.bytes for each in columns), b""
+    if "id_lengths" in arrays:
+        text, pages = b"".join(page[length:] for page in pages), [page[:length] for page in pages]
+    require(size and sum(map(len, pages)) == length * len(pages), "the pages")
+    block, at = np.frombuffer(b"".join(pages), np.uint8).reshape(len(pages), length), 0
+    for column in columns:
+        target = arrays[column.name].view(np.uint8)[row * column.bytes :][: len(pages) * size * column.bytes]
+        target.reshape(len(pages), -1)[:] = block[:, at : at + size * column.bytes]
+        at += size * column.bytes
+    return text
 
 
 def columns_of(rows: StoredRows, largest_number: int) -> tuple[Column, ...]:

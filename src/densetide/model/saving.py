@@ -10,7 +10,7 @@ import numpy as np
 
 from densetide.core.events import Events
 from densetide.core.files import locked
-from densetide.core.state import State
+from densetide.core.state import State, sound_state
 from densetide.exact.engine import ExactEngine
 from densetide.model.applied import Fingerprint
 from densetide.model.file import FileStore
@@ -22,6 +22,7 @@ from densetide.model.rows import NO_ROWS, StoredRows
 from densetide.model.settings import Settings
 from densetide.model.whole import LATEST, WholeTable
 
+_LABELS, _CORES = "last_labels_", "last_core_sample_indices_"
 _HISTORY = ("run", "past", "delta")  # the kinds of part that are not made anew by each save
 
 
@@ -57,7 +58,7 @@ def load_model(path: str | os.PathLike[str]) -> tuple[ExactEngine, Saved, dict[s
             kinds = [kind for kind in store.kinds() if kind.startswith(_HISTORY)]
             history = {Key(kind, number): data for kind in kinds for number, data in store.read(kind)}
             for _, data in store.read(LATEST.kind):
-                latest = unpack(store, data).arrays
+                latest = _expanded(unpack(store, data))
         else:
             history = {Key("run", entry.run.run): entry.pack() for entry in model.log()}
             latest = table.latest
@@ -86,7 +87,7 @@ def save_model(
         )
         if not is_same or len(engine.waiting) or saved.head.census.waiting or len(more_blanks):
             model.record(kind, table.catch_up(saved.head, engine, more_blanks), inputs=more_inputs)
-        store.latest = State("latest", {}, latest | engine.events.arrays())
+        store.latest = State("latest", {}, _compact(latest) | engine.events.arrays())
     with locked(path):
         _refuse_stale(saved, path)
         model.commit()
@@ -99,6 +100,24 @@ def save_model(
         next_serial=table.next_serial,
         paths=saved.paths | {Path(path).resolve()},
     )
+
+
+def _compact(latest: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """``labels_`` and ``core_sample_indices_`` of a large fit would be a third of the file, and half of the time."""
+    if _LABELS not in latest:
+        return {}
+    labels, is_core = latest[_LABELS], np.zeros(len(latest[_LABELS]), bool)
+    is_core[latest[_CORES]] = True
+    fits = labels.max(initial=0) < 2**31
+    return {"labels": labels.astype(np.int32) if fits else labels, "is_core": is_core}
+
+
+def _expanded(state: State) -> dict[str, np.ndarray]:
+    with sound_state(state, "latest"):
+        if "labels" not in state.arrays:
+            return state.arrays
+        labels, is_core = state.arrays["labels"], state.arrays["is_core"]
+        return state.arrays | {_LABELS: labels.astype(np.int64), _CORES: np.flatnonzero(is_core)}
 
 
 def _refuse_stale(saved: Saved, path: str | os.PathLike[str]) -> None:
