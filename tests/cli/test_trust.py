@@ -208,3 +208,8 @@ def test_a_stream_with_no_cluster_scores_its_noise_as_noise():
     Path("in.csv").write_text("x\n0\n50\n900\n")
     lines = densetide("stream", "in.csv", "--columns", "x", "--eps", 1, "--min-weight", 3).out.split()[1:]
     assert [float(line.split(",")[2]) < -1 for line in lines] == [True] * 3
+
+
+def test_a_last_row_that_is_a_small_sum_by_chance_is_a_row():
+    lines = "".join(f"r{at},{x}\n" for at, x in enumerate([*range(11), 55]))
+    assert refresh(f"id,x\n{lines}", "--id", "id", "--columns", "x", "--eps", 1, "--json").facts["rows"] == 12

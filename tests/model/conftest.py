@@ -4,7 +4,7 @@ from model.homes import KINDS, Dask, Database, File
 from warehouse.conftest import server  # noqa: F401
 from warehouse.databases import Site
 
-from densetide.model import pages
+from densetide.model import file, pages
 
 
 @pytest.fixture(scope="session")
@@ -17,8 +17,9 @@ def workers():
 
 @pytest.fixture(params=KINDS)
 def home(request, tmp_path, monkeypatch):
-    """An empty store of each kind. Pages are tiny, so that clusters span many."""
+    """An empty store of each kind. Pages are tiny, so that clusters span many, and a file is edited in place."""
     monkeypatch.setattr(pages, "PAGE_ROWS", 8)
+    monkeypatch.setattr(file, "REWRITTEN_BYTES", 0)
     if request.param == "file":
         return File(tmp_path)
     if request.param == "dask":

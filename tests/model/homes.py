@@ -19,11 +19,11 @@ FIRST = {"id": "id", "columns": "x,y", "eps": 1.0, "min_samples": 3}
 # Runs a function, and dies in its commit after so many of its edits; if there are fewer, just after it.
 _KILLED = """
 import importlib, itertools, json, os, signal, sys
-from densetide.model import pages
+from densetide.model import file, pages
 from densetide.model.model import Model
 
 module, name, arguments, options, survived = json.loads(sys.argv[1])
-pages.PAGE_ROWS, edits, commit = 8, Model._edits, Model.commit
+pages.PAGE_ROWS, file.REWRITTEN_BYTES, edits, commit = 8, 0, Model._edits, Model.commit
 
 def dying(*given):
     for count, edit in enumerate(edits(*given)):

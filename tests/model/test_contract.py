@@ -100,7 +100,8 @@ def test_retune_keeps_ids_and_can_be_undone(home):
     assert home.published()["c0"] == before["c0"]
     with pytest.raises(ValueError, match=r"contradicts the state.*densetide retune --eps 1"):
         home.refresh(APART, **FIRST)
-    assert not home.run("retune", eps=1.5).is_run
+    again = home.run("retune", eps=1.5)
+    assert (again.is_run, again.batches) == (False, facts.batches)
     assert (home.run("undo").settings["eps"], home.published()) == (1, before)
     home.refresh(JOINED, **FIRST)
     assert_exact(home.published(), JOINED, 1, 3)

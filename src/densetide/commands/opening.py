@@ -25,7 +25,9 @@ def open_model(
 
         return open_table(name, table, writing=writing, wait=wait)
     if is_database_url(name):
-        raise ValueError("a database holds a model for each table, so give --table too")
+        raise ValueError(
+            "a database holds a model for each table, so give --table too, as for densetide warehouse"
+        )
     if is_folder(model):
         from densetide.distributed.opening import open_folder
 

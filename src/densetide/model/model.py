@@ -149,7 +149,7 @@ class Model:
         is_first = not old.run and (new.census.rows or new.census.blank)
         is_retuned = old.run and _defining(old.settings) != _defining(new.settings)
         if not (is_first or is_retuned or len(outcome.deltas)):
-            self.head = new
+            self.head = replace(new, counters=new.counters._replace(batches=old.counters.batches))
             return None
         number, census, clustering = old.run + 1, new.census, new.settings.clustering
         events = self._events(outcome) if outcome.events is None else outcome.events
