@@ -120,10 +120,10 @@ def events(before, after):
     return {(*key, others) for key, others in found.items()}
 
 
-def window_end(times, sent, span):
+def window_end(times, sent, stayed, span):
     """The newest time that is not past an unconfirmed jump. ``times`` maps each row to its time.
 
-    ``sent`` are the rows of the batch.
+    ``sent`` are the rows of the batch, and ``stayed`` those of the model that it left alone.
     """
     stretches = []
     for row in sorted(times, key=times.get):
@@ -133,7 +133,7 @@ def window_end(times, sent, span):
     followed = stretches[0]
     for stretch in stretches[1:]:
         displaced = [row for row in followed if times[row] > times[followed[-1]] - span]
-        is_heard = len(stretch) > 1 or stretch[0] in sent
+        is_heard = any(row in sent or (row in stayed and len(stayed) > 1) for row in stretch)
         is_all_that_came = len(sent) >= 3 and set(sent) <= set(stretch)
         if is_all_that_came or (is_heard and len(stretch) ** 2 >= len(displaced)):
             followed = stretch

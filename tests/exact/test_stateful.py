@@ -96,7 +96,7 @@ class History(RuleBasedStateMachine):
         self.times = {key: self.times[key] for key in rows} if self.clock else {}
         if not self.times:
             return
-        end = self.now if self.clock == "rows" else reference.window_end(self.times, sent, SPAN)
+        end = self.now if self.clock == "rows" else reference.window_end(self.times, sent, stayed, SPAN)
         REACHED["joined"] += any(self.times[key] <= end for key in self.waiting)
         REACHED["went back"] += any(self.times[key] > end for key in stayed)
         self.table = {key: row for key, row in rows.items() if end - SPAN < self.times[key] <= end}

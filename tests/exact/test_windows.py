@@ -129,3 +129,11 @@ def test_rows_with_no_position_expire_by_count(refresh, tmp_path):
     assert [row["id"] for row in read_csv(tmp_path / "labels.csv")] == ["b", "c", "e", "d"]
     refresh(["f,0,", "g,0,"])
     assert [row["id"] for row in read_csv(tmp_path / "labels.csv")] == ["e", "f", "g"]
+
+
+@pytest.mark.filterwarnings("ignore:row")
+def test_old_mistyped_years_do_not_take_over_a_window_that_grows_quiet():
+    model = fitted(with_rows(month(), [TYPO, TYPO, TYPO + DAY]))
+    for row, day in enumerate([55, 80, 105]):
+        model.update([[0]], [500 + row], times=START + day * DAY)
+    assert model.assignments().ids.tolist() == [501, 502]

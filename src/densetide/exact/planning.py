@@ -160,28 +160,30 @@ def _plan_by_time(store: Store, batch: Batch, delete: Ids | None, whole: bool, w
     assert plan.added.times is not None
 
     if whole:
-        times, counts = sent, np.ones(len(sent))
+        times, counts, held = sent, np.ones(len(sent)), np.empty(0)
     else:
-        times, counts = _staying_times(store, plan)
+        times, counts = _staying_times(store, plan, sent)
+        held = times.max(keepdims=True) if counts.sum() > 1 else np.empty(0)  # a lone row was never confirmed
         times, counts = np.append(times, plan.added.times), np.append(counts, np.ones(len(plan.added)))
-    end = window_end(times, counts, sent, store.settings.span) if len(times) else NO_TIME
+    end = window_end(times, counts, sent, held, store.settings.span) if len(times) else NO_TIME
     return _slide(store, plan, end, whole)
 
 
-def _staying_times(store: Store, plan: Plan) -> tuple[np.ndarray, np.ndarray]:
+def _staying_times(store: Store, plan: Plan, sent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The times of the rows that the batch leaves alone, and how many rows each stands for.
 
-    Unless the batch could outweigh them, the newest stands for all.
+    The newest stands for all, unless it may be gone, the batch may jump past it, or the batch could outweigh them.
     """
-    assert store.times is not None
+    assert store.times is not None and store.settings.span is not None
     count, newest = store.living - len(plan.removed), plan.window.end
-    is_few = count < 2 or not confirms(count, len(plan.added))
-    if is_few or (store.times[plan.removed] == newest).any():
-        times = store.times[np.setdiff1d(store.living_rows(), plan.removed, assume_unique=True)]
-        if is_few:
-            return times, np.ones(count)
-        newest = times.max()
-    return np.array([newest]), np.array([count], float)
+    is_in_doubt = (
+        count < 2 or not confirms(count, len(plan.added)) or (store.times[plan.removed] == newest).any()
+    )
+    if not is_in_doubt and sent.max(initial=newest) <= newest + store.settings.span:
+        return np.array([newest]), np.array([count], float)
+    is_staying = store.ledger.part_of[: store.count] != GONE
+    is_staying[plan.removed] = False
+    return store.times[: store.count][is_staying], np.ones(count)
 
 
 def _slide(store: Store, plan: Plan, end: float, whole: bool) -> Plan:

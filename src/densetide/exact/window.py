@@ -18,28 +18,32 @@ def confirms(witnesses: float, displaced: float) -> bool:
     return witnesses * witnesses >= displaced
 
 
-def window_end(times: np.ndarray, counts: np.ndarray, sent: np.ndarray, span: float) -> float:
-    """The newest confirmed time. Each of ``times`` stands for so many rows; ``sent`` are the batch's own."""
+def window_end(
+    times: np.ndarray, counts: np.ndarray, sent: np.ndarray, held: np.ndarray, span: float
+) -> float:
+    """The newest confirmed time. Each of ``times`` stands for so many rows.
+
+    ``sent`` are the batch's own times, and ``held`` is the newest of the model's confirmed rows, if it has any.
+    Rows that only wait confirm nothing, or old typos would take over a window that has grown quiet.
+    """
     order = np.argsort(times, kind="stable")
     times = times[order]
-    before = np.append(0, np.cumsum(counts[order]))
     stops = np.append(np.flatnonzero(np.diff(times) > span) + 1, len(times))  # of the stretches between jumps
-    starts = np.append(0, stops[:-1])
     if len(stops) == 1:
         return float(times[-1])
-    sizes = before[stops] - before[starts]
-    in_window = before[stops] - before[times.searchsorted(times[stops - 1] - span, "right")]
-    holds_batch = np.zeros(len(stops), bool)
-    if len(sent) >= _LEAST_BATCH:
-        holds_batch = (times[starts] <= sent.min()) & (sent.max() <= times[stops - 1])
-
-    is_heard = (sizes > 1) | np.isin(times[starts], sent)  # a lone row counts only as it comes
+    ends, before = times[stops - 1], np.append(0, np.cumsum(counts[order]))
+    sizes = np.diff(before[stops], prepend=0)
+    in_window = before[stops] - before[times.searchsorted(ends - span, "right")]
+    new_rows = np.bincount(ends.searchsorted(sent), minlength=len(stops))
+    is_heard = new_rows > 0
+    is_heard[ends.searchsorted(held)] = True
+    holds_batch = new_rows >= max(len(sent), _LEAST_BATCH)
 
     followed = 0
-    for stretch in range(1, len(stops)):
-        if holds_batch[stretch] or (is_heard[stretch] and confirms(sizes[stretch], in_window[followed])):
+    for stretch in np.flatnonzero(is_heard).tolist():
+        if holds_batch[stretch] or confirms(sizes[stretch], in_window[followed]):
             followed = stretch
-    return float(times[stops[followed] - 1])
+    return float(ends[followed])
 
 
 def describe_waiting(where: str, rows: Batch, clock: Clock | None) -> str:
