@@ -191,3 +191,14 @@ def test_ids_may_turn_to_text_and_weights_may_come_later():
     assert_is_dbscan(rows.labels, rows.is_core, [[0], [1], [5]], 1, 2)
     export("state", since=1, changes="changes.csv")
     assert Path("changes.csv").read_text() == "id,before,after\n"
+
+
+def test_a_model_that_was_emptied_gives_no_id_again():
+    model = IncrementalDBSCAN(1, 1).fit([[0], [5]], ids=["a", "b"])
+    model.save("state")
+    model.update(delete=["a", "b"])
+    model.save("state")
+    assert load("state").update([[9]], ["c"]).after.tolist() == [2]
+    assert run("id,x c,9", "--id", "id", "--columns", "x", "--labels", "-").out.split()[1:] == ["c,2,true"]
+    undo("state")
+    assert load("state").update([[9]], ["c"]).after.tolist() == [3]

@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from densetide.core.ids import Ids
+from densetide.core.metrics import MAX_COLUMNS
 from densetide.core.state import State, require
 from densetide.exact.batch import Batch
 from densetide.index.distance import LEAF
 from densetide.model.parts import Edit, Key, Store, damaged
-from densetide.model.rows import NO_ROWS, StoredRows
+from densetide.model.rows import StoredRows
 from densetide.runtime.threads import one_ahead
 
 PAGE_ROWS = 256  # at most, in a new page
@@ -59,9 +60,26 @@ class Directory:
     def from_state(cls, state: State) -> "Directory":
         columns = tuple(Column(*column) for column in state.facts["columns"])
         sizes = state.array("page_sizes", np.int64, None)
-        require(all(each.dtype in _TYPES[each.name] and each.width > 0 for each in columns), "the columns")
+        require(
+            all(
+                each.dtype in _TYPES[each.name] and each.width == 1
+                for each in columns
+                if each.name != "coordinates"
+            ),
+            "the columns",
+        )
+        require(
+            [each.dtype for each in columns if each.name == "coordinates" and 0 <= each.width <= MAX_COLUMNS]
+            == ["<f8"],
+            "the columns",
+        )
         require(sizes.min(initial=0) >= 0, "the pages")
         return cls(columns, sizes, state.array("page_checksums", np.int64, len(sizes)))
+
+    @property
+    def width(self) -> int:
+        """The number of coordinates, which a table keeps when its last row goes. It is 0 before the first."""
+        return next(each.width for each in self.columns if each.name == "coordinates")
 
     def state(self) -> State:
         return State(
@@ -75,8 +93,6 @@ NO_PAGES = Directory((), np.empty(0, np.int64), np.empty(0, np.int64))
 def read_pages(store: Store, directory: Directory) -> tuple[StoredRows, np.ndarray]:
     """The rows of all pages, and the page of each."""
     sizes, count = directory.sizes.tolist(), int(directory.sizes.sum())
-    if not count:
-        return NO_ROWS, np.empty(0, np.int32)
     if sum(sizes) * sum(each.bytes for each in directory.columns) > store.size():
         raise damaged(store, "pages are missing")
     arrays = {each.name: np.empty(count * each.width, each.dtype) for each in directory.columns}
@@ -93,7 +109,7 @@ def read_pages(store: Store, directory: Directory) -> tuple[StoredRows, np.ndarr
     if "id_lengths" in arrays:
         ends = np.append(0, np.cumsum(arrays["id_lengths"], dtype=np.int64))
         arrays |= {"ids": np.frombuffer(text, np.uint8), "ids_ends": ends}
-    ids, coordinates = Ids.from_arrays(arrays, "ids"), arrays["coordinates"].reshape(count, -1)
+    ids, coordinates = Ids.from_arrays(arrays, "ids"), arrays["coordinates"].reshape(count, directory.width)
     values = Batch(coordinates, ids, arrays.get("weights"), arrays.get("times"))
     rows = StoredRows(values, arrays["serials"], arrays["labels"], arrays["is_core"])
     return rows, np.repeat(np.array(numbers, np.int32), directory.sizes[numbers])
@@ -133,7 +149,7 @@ def columns_of(rows: StoredRows, largest_number: int) -> tuple[Column, ...]:
     values, number = rows.values, "<i4" if largest_number < 2**31 else "<i8"
     return (
         Column("id_lengths", "<i4", 1) if rows.ids.is_text else Column("ids", "<i8", 1),
-        Column("coordinates", "<f8", max(values.coordinates.shape[1], 1)),
+        Column("coordinates", "<f8", values.coordinates.shape[1]),
         *(Column(name, "<f8", 1) for name in ("weights", "times") if getattr(values, name) is not None),
         Column("serials", number, 1),
         Column("labels", number, 1),
