@@ -34,7 +34,7 @@ def describe_run(facts: dict[str, Any]) -> Iterator[str]:
         for name, word in (names | {"unknown": "to delete were unknown"}).items()
         if facts[name]
     ]
-    yield f"Rows: {', '.join(done) or 'none'}; {counted(facts['changed'], 'label')} changed"
+    yield f"Rows: {', '.join(done) or 'none came or went'}; {counted(facts['changed'], 'label')} changed"
     yield from describe_events(Events(Event(**event) for event in facts["events"]))
     yield f"Now: {describe_table(facts)}"
     yield _describe_outcome(facts)

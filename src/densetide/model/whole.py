@@ -6,7 +6,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from densetide.core.clock import read_times
 from densetide.core.events import Events
 from densetide.core.id_index import ABSENT, contains, rows_of
 from densetide.core.metrics import Moments
@@ -14,8 +13,8 @@ from densetide.core.state import State, require, require_counts, sound_state
 from densetide.exact.batch import Batch
 from densetide.exact.engine import ExactEngine, Prepared
 from densetide.exact.retuning import Retuning
-from densetide.exact.window import describe_waiting
 from densetide.model import pages
+from densetide.model.aside import blanks_after, blanks_beside, name_waiting
 from densetide.model.delta import Delta
 from densetide.model.engines import head_of, restore_engine, rows_in
 from densetide.model.head import Head
@@ -28,7 +27,6 @@ from densetide.model.table import Outcome, Plan
 from densetide.runtime.threads import ALL_CORES
 
 DIRECTORY, ASIDE, LATEST = Key("directory"), Key("aside"), Key("latest")
-_NAMED_ROWS = 5
 
 Places = np.ndarray | slice
 
@@ -109,33 +107,17 @@ class WholeTable:
                 values.times,
                 request.snapshot,
             )
-        blanks = self._blanks_after(head.settings, request, sent, prepared)
+        blanks = blanks_after(self.aside, head.settings, request, sent, prepared)
         counts = prepared.plan.counts
         if len(self.aside):
             were_blank = contains(self.aside.where(self.aside.labels == BLANK).ids, deleted)
             counts = counts._replace(unknown=counts.unknown - int(np.count_nonzero(were_blank)))
         apply = partial(self._apply, head, prepared, blanks)
         rows = len(self.rows) + len(prepared.plan.added) - len(prepared.plan.removed)
-        waiting = _name_waiting(prepared, sent)
+        waiting = name_waiting(prepared, sent)
         return Plan(
             counts, rows, apply, request.digest, request.inputs, request.skipped, waiting, request.figures
         )
-
-    def _blanks_after(self, settings: Settings, request: Request, sent: Sorted, prepared: Prepared) -> Batch:
-        """A blank row keeps only its id, and the time at which it leaves the window."""
-        kept = NO_ROWS if request.snapshot else self.aside.where(self.aside.labels == BLANK)
-        kept = kept.without(sent.ids).without(sent.deleted).without(request.delete)
-        new = Batch(np.full((len(sent.blank), len(settings.layout.columns)), np.nan), sent.blank)
-        end, span = prepared.plan.window.end, settings.clustering.span
-        if span is None:
-            return kept.without(sent.blank).values.followed_by(new)
-        if request.rows.times is None:  # a place in line, which a row that is sent again keeps
-            new.times = max(end, 0) - sent.rows_after_blanks.astype(float)
-            new = new.take(np.flatnonzero(~contains(kept.ids, sent.blank)))
-        else:
-            new.times = read_times(request.rows.times[sent.blank_rows], len(new))[0]
-            kept = kept.without(sent.blank)
-        return _unexpired(kept.values.followed_by(new), end - span)
 
     def _apply(self, head: Head, prepared: Prepared, blanks: Batch) -> Outcome:
         engine, plan, old_count = self.engine, prepared.plan, len(self.rows)
@@ -173,14 +155,7 @@ class WholeTable:
         """Become what an engine holds, which began with these rows, oldest first, and has had any batches since."""
         with engine.reading():
             values = rows_in(engine).values
-            aside = self.aside.followed_by(more_blanks)
-            blanks = aside.where((aside.labels == BLANK) & ~engine.holds(aside.ids)).values
-            end, span = engine.version.window.end, engine.settings.span
-            if span is None:
-                blanks = replace(blanks, times=None)
-            else:
-                times = np.full(len(blanks), end) if blanks.times is None else blanks.times
-                blanks = _unexpired(replace(blanks, times=times), end - span)
+            blanks = blanks_beside(engine, self.aside.followed_by(more_blanks))
             return self._follow(head, engine, _stayed(self.rows.values, values), blanks, None)
 
     def _follow(
@@ -290,17 +265,3 @@ def _stayed(old: Batch, new: Batch) -> np.ndarray:
     found = rows_of(old.ids, new.ids)
     stays = (np.diff(found, prepend=ABSENT) > 0) & old.take(found).equals(new)
     return found[: np.append(stays, False).argmin()]
-
-
-def _unexpired(rows: Batch, cutoff: float) -> Batch:
-    return rows if rows.times is None else rows.take(np.flatnonzero(rows.times > cutoff))
-
-
-def _name_waiting(prepared: Prepared, sent: Sorted) -> list[str]:
-    if not len(waiting := prepared.plan.window.waiting):
-        return []
-    found, lines = rows_of(sent.ids, waiting.ids), []
-    for at in np.argsort(found == ABSENT, kind="stable")[:_NAMED_ROWS].tolist():
-        where = f"id {waiting.ids.spell(at)}" if found[at] == ABSENT else sent.rows.where(int(found[at]))
-        lines.append(describe_waiting(where, waiting.take(np.array([at])), prepared.counters.clock))
-    return lines
