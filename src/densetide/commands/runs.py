@@ -121,10 +121,6 @@ def retune(
     outputs = Outputs(*map(spelled, (labels, changes, events, clusters)))
     outputs.check(local_path(model, table))
     with open_model(model, table, writing=True, scheduler=scheduler, wait=wait) as opened:
-        if (
-            table is not None
-            and retuning.window not in (None, "none")
-            and opened.settings.layout.time is None
-        ):
+        if table is not None and retuning.gives_window and opened.settings.layout.time is None:
             raise ValueError("a table's rows have no order of arrival, so --window needs a model with --time")
         return revising.retune(opened, retuning, outputs, dry_run)

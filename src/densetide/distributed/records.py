@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
-from densetide.core.id_index import contains
-from densetide.core.ids import Ids, read_ids
+from densetide.core.id_index import rows_among
+from densetide.core.ids import Ids
 from densetide.core.state import State
 from densetide.exact.batch import Batch
 from densetide.model.requests import NO_IDS
-
-_SIEVE_CELLS = 32  # for each id that is sought
 
 
 @dataclass
@@ -55,23 +52,14 @@ class Records:
         return Records(self.ids.take(rows), columns)
 
     def among(self, ids: Ids) -> "Records":
-        return self.take(self._rows_among(ids))
+        return self.take(rows_among(self.ids, ids))
 
     def without(self, ids: Ids) -> "Records":
         if not len(ids):
             return self
         kept = np.ones(len(self), bool)
-        kept[self._rows_among(ids)] = False
+        kept[rows_among(self.ids, ids)] = False
         return self.take(kept)
-
-    def _rows_among(self, ids: Ids) -> np.ndarray:
-        """A few ids are sought in every row of the directory, so their low bits rule out most rows first."""
-        if ids.is_text != self.ids.is_text or len(ids) * _SIEVE_CELLS > len(self):
-            return np.flatnonzero(contains(ids, self.ids))
-        sieve = np.zeros(1 << (len(ids) * _SIEVE_CELLS).bit_length(), bool)
-        sieve[ids.keys & len(sieve) - 1] = True
-        rows = np.flatnonzero(sieve.take(self.ids.keys & len(sieve) - 1))
-        return rows[contains(ids, self.ids.take(rows))]
 
 
 def no_rows(width: int, weighted: bool) -> Records:
@@ -83,10 +71,7 @@ def join(parts: Sequence[Records]) -> Records:
     names, parts = list(parts[0].columns), [part for part in parts if len(part)] or parts[:1]
     if len(parts) == 1:
         return Records(parts[0].ids, {name: parts[0][name] for name in names})
-    if any(part.ids.is_text for part in parts):
-        ids = read_ids(pa.concat_arrays([part.ids.as_text().to_arrow() for part in parts]))
-    else:
-        ids = Ids.of_integers(np.concatenate([part.ids.keys for part in parts]))
+    ids = Ids.joined([part.ids for part in parts])
     return Records(ids, {name: np.concatenate([part[name] for part in parts]) for name in names})
 
 

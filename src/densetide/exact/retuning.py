@@ -45,6 +45,10 @@ class Retuning:
             window=window,
         )
 
+    @property
+    def gives_window(self) -> bool:
+        return self.window is not None and not _is_off(self.window)
+
     def scale_after(self, scale: str | None) -> str | None:
         return scale if self.scale is None else None if self.scale == OFF else self.scale
 

@@ -45,7 +45,7 @@ class Exported(Result):
 
 
 def history(model: Model) -> History:
-    return History([entry.run for entry in model.log()], min(model.head.oldest, model.head.run))
+    return History([entry.run for entry in model.log()], model.head.oldest_run)
 
 
 def cluster_history(model: Model, cluster: int) -> ClusterHistory:

@@ -87,8 +87,7 @@ def info_of(model: Model) -> Info:
     """The rows are read too, so that damage shows."""
     standing = standing_of(model)
     standing.update(each for each in model.table.figures().items() if each[0] in Info.__dataclass_fields__)
-    oldest = min(model.head.oldest, model.head.run)
-    return Info(**standing, oldest_run=oldest, format=model.format, bytes=model.store.size())
+    return Info(**standing, oldest_run=model.head.oldest_run, format=model.format, bytes=model.store.size())
 
 
 class Act(NamedTuple):

@@ -40,6 +40,11 @@ class Head:
     run: int = 0  # the last one
     oldest: int = 1  # the earliest run whose rows can be had again
 
+    @property
+    def oldest_run(self) -> int:
+        """As users are told it: 0 before the first run."""
+        return min(self.oldest, self.run)
+
     def state(self) -> State:
         ids, sizes, born, *unclustered = self.census
         facts = {

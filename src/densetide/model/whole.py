@@ -135,12 +135,7 @@ class WholeTable:
     def retune(self, head: Head, retuning: Retuning) -> Outcome:
         self.put_oldest_first()
         old, engine = head.settings, self.engine
-        if (
-            retuning.window not in (None, "none")
-            and old.reading.layout
-            and old.layout.time
-            and not old.clustering.span
-        ):
+        if retuning.gives_window and old.reading.layout and old.layout.time and not old.clustering.span:
             raise ValueError("this model did not keep its rows' times, so a window needs a new state")
         moments = [self.rows.values.coordinates] if len(self.rows) else []
         engine.retune(retuning.applied_to(old.clustering, lambda: [Moments.of(each) for each in moments]))
