@@ -15,6 +15,7 @@ from kafka_cluster import FETCH, LIST_OFFSETS, PRODUCE, Broker
 
 from densetide.core.state import load_state
 from densetide.io import Dialect, Layout, kafka
+from densetide.io.kafka_appender import TopicAppender
 
 OPTIONS = ["--id", "id", "--columns", "x,y", "--eps", "0.5", "--min-weight", "3"]
 LAYOUT = Layout(("x", "y"), "id")
@@ -230,7 +231,7 @@ def test_a_new_topic_is_waited_for(broker, topic, code):
     ready = threading.Timer(1.5, broker.control, ["topic_set_error", topic, 0])
     ready.start()
     try:
-        with kafka.TopicAppender(f"kafka://{broker.host}/labels", None) as appender:
+        with TopicAppender(f"kafka://{broker.host}/labels", None) as appender:
             appender.write(pa.table({"id": take(broker.url, 40)[0]}))
     finally:
         ready.join()
@@ -239,7 +240,7 @@ def test_a_new_topic_is_waited_for(broker, topic, code):
 
 def test_a_label_that_is_sent_again_does_not_hide_a_newer_one(broker, config):
     broker.fail(PRODUCE, KafkaError.NETWORK_EXCEPTION)
-    with kafka.TopicAppender(broker.url, config("batch.num.messages=1")) as appender:
+    with TopicAppender(broker.url, config("batch.num.messages=1")) as appender:
         appender.write(pa.table({"id": [7, 7], "cluster": [1, 2]}))
     clusters = [row["cluster"] for _, row in broker.read("points")]
     assert set(clusters) == {1, 2} and clusters[-1] == 2
@@ -253,7 +254,7 @@ def test_a_lasting_error_ends_the_run(broker):
 
 
 def test_keys_go_to_the_partitions_that_java_picks(broker):
-    with kafka.TopicAppender(broker.url, None) as appender:
+    with TopicAppender(broker.url, None) as appender:
         appender.write(pa.table({"id": range(100)}))
     placed = {message.key(): message.partition() for message in broker.messages("points")}
     assert placed == {key: murmur2(key, broker.partitions) for key in (b"%d" % n for n in range(100))}
@@ -323,7 +324,7 @@ def test_starting_at_the_end_misses_nothing_later(broker, tmp_path):
 @pytest.mark.filterwarnings("ignore:.*no broker answers")
 def test_a_full_queue_waits_and_an_undelivered_label_fails_the_checkpoint(broker, tmp_path):
     (config := tmp_path / "client").write_text("queue.buffering.max.messages=10\nmessage.timeout.ms=3000\n")
-    appender = kafka.TopicAppender(broker.url, config)
+    appender = TopicAppender(broker.url, config)
     appender.write(pa.table({"id": range(50)}))
     appender.checkpoint()
     assert len(broker.read("points")) == 50

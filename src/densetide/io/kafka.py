@@ -1,4 +1,4 @@
-"""Kafka topics as a stream's input and outputs. Offsets live in the state, never on the broker."""
+"""A Kafka topic as a stream's input. Offsets live in the state, never on the broker."""
 
 import re
 import time
@@ -8,12 +8,9 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import filterfalse
 from pathlib import Path
-from typing import Any, Self, TypeVar
-
-import pyarrow as pa
+from typing import Any, TypeVar
 
 from densetide.core.errors import import_extra
-from densetide.io.encode import encode_json_lines
 from densetide.io.kafka_ends import PartitionEnds
 from densetide.io.messages import rows_from_messages
 from densetide.io.rows import Block, Dialect, Layout
@@ -24,13 +21,11 @@ ANSWER_SECONDS = 15.0  # for the brokers to answer when a run starts
 _PATIENCE_SECONDS = 8.0  # for a partition to answer; within the 10 s that containers allow after SIGTERM
 _DISCOVERY_SECONDS = 30.0
 _LOOK_SECONDS = 1.0
-_IDLE_SECONDS = 0.2
+IDLE_SECONDS = 0.2
 _MESSAGES = 20_000
-_DELIVERY_SECONDS = 60
-_KEYS_IN_FLIGHT = 100_000
 
 # Errors that pass by themselves. Any other may mean that the client has skipped messages.
-_TRANSIENT = {
+TRANSIENT = {
     "_ALL_BROKERS_DOWN",
     "_RESOLVE",
     "_TIMED_OUT",
@@ -70,7 +65,7 @@ def topic_key(url: str) -> str:
     return f"kafka:{_parse(url)[1]}"
 
 
-def _read_settings(path: str | None) -> dict[str, str]:
+def read_settings(path: str | None) -> dict[str, str]:
     settings = {}
     for number, line in enumerate(Path(path).read_text("utf-8-sig").splitlines() if path else [], 1):
         if line.strip() and not line.lstrip().startswith("#"):
@@ -85,10 +80,10 @@ class _TransientError(ValueError):
     """Asking again may succeed."""
 
 
-class _Client:
+class Client:
     """A consumer or a producer for one topic."""
 
-    transient = _TRANSIENT
+    transient = TRANSIENT
 
     def __init__(self, kind: str, url: str, settings: dict[str, Any]) -> None:
         self.kafka, self.url = import_extra("confluent_kafka", "kafka"), url
@@ -130,11 +125,11 @@ class _Client:
         while True:
             try:
                 with self.plain_errors():
-                    return ask(max(deadline - time.monotonic(), _IDLE_SECONDS))
+                    return ask(max(deadline - time.monotonic(), IDLE_SECONDS))
             except _TransientError:
                 if time.monotonic() >= deadline:
                     raise
-            time.sleep(_IDLE_SECONDS)
+            time.sleep(IDLE_SECONDS)
 
     def describe(self, seconds: float) -> Any:
         """The metadata of the Kafka cluster and of the topic."""
@@ -151,7 +146,7 @@ class _Client:
         return metadata
 
 
-class _Reader(_Client):
+class _Reader(Client):
     """Reads every partition, outside any consumer group: one model must see all the messages."""
 
     def __init__(self, url: str, settings: dict[str, str], resume: dict[str, Any]) -> None:
@@ -237,7 +232,7 @@ class _Reader(_Client):
         """The messages that have come, after a short wait."""
         if time.monotonic() - self._discovered > _DISCOVERY_SECONDS:
             self._discover()
-        received = self.handle.consume(_MESSAGES, _IDLE_SECONDS)
+        received = self.handle.consume(_MESSAGES, IDLE_SECONDS)
         if received and self._rewind_if_remade(_LOOK_SECONDS):
             return []
         last_events = {event.partition(): event for event in received if _has_offset(event)}
@@ -306,7 +301,7 @@ def follow_topic(
     url: str, layout: Layout, dialect: Dialect, resume: dict[str, Any] | None, config_file: str | None
 ) -> Generator[Block, None, None]:
     """Blocks of JSON messages without end, and empty ones while idle. ``resume`` is a block's position."""
-    reader = _Reader(url, _read_settings(config_file), resume or {})
+    reader = _Reader(url, read_settings(config_file), resume or {})
     with reader.plain_errors(), closing(reader.handle):
         reader.start()
         while True:
@@ -325,83 +320,3 @@ def _block(messages: list[Any], layout: Layout, dialect: Dialect, reader: _Reade
     block.position = reader.position()
     block.stalled = reader.stalled()
     return block
-
-
-class TopicAppender:
-    """Sends each row as one JSON message, keyed by its ``id`` if it has one."""
-
-    def __init__(self, url: str, config_file: str | None) -> None:
-        self._failed: list[tuple[Any, Any]] = []  # an error, and the message that met it
-        self._newest: dict[bytes | None, bytes] = {}  # each key's last message since the checkpoint
-        defaults = {
-            "enable.idempotence": True,
-            "message.timeout.ms": _DELIVERY_SECONDS * 1000,
-            "partitioner": "murmur2_random",  # as Java's clients do, so that topics can be joined by key
-        }
-        fixed = {"delivery.report.only.error": True, "on_delivery": self._note_delivery}
-        self._client = _Client("Producer", url, defaults | _read_settings(config_file) | fixed)
-        # Brokers call a topic unknown while they are still creating it for this producer.
-        self._client.transient = _TRANSIENT | {"UNKNOWN_TOPIC_OR_PART"}
-        self._client.patiently(self._client.describe)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error: object, *_: object) -> None:
-        if error is None:
-            self.checkpoint()
-
-    def _note_delivery(self, error: Any, message: Any) -> None:
-        if error is not None:
-            self._failed.append((error, message))
-
-    def write(self, table: pa.Table) -> None:
-        ids = table["id"].to_pylist() if "id" in table.column_names else [None] * table.num_rows
-        keys = [None if each is None else str(each).encode() for each in ids]
-        messages = list(zip(keys, encode_json_lines(table).splitlines(), strict=True))
-        self._newest.update(messages)
-        self._send(messages)
-        if self._failed or len(self._newest) > _KEYS_IN_FLIGHT:
-            self.checkpoint()
-
-    def _send(self, messages: list[tuple[bytes | None, bytes]]) -> None:
-        producer, topic = self._client.handle, self._client.topic
-        with self._client.plain_errors():
-            for key, value in messages:
-                try:
-                    producer.produce(topic, value, key)
-                except BufferError:  # the client's queue is full
-                    producer.flush()
-                    if self._has_lasting_failure():
-                        raise self._undelivered() from None
-                    producer.produce(topic, value, key)
-            producer.poll(0)
-
-    def checkpoint(self) -> dict[str, Any]:
-        """Wait until the brokers have everything, so that a saved state is never ahead of its labels."""
-        deadline = time.monotonic() + _DELIVERY_SECONDS
-        while True:
-            with self._client.plain_errors():
-                self._client.handle.flush()
-            if not self._failed:
-                self._newest.clear()
-                return {}
-            if time.monotonic() > deadline or self._has_lasting_failure():
-                raise self._undelivered()
-            time.sleep(_IDLE_SECONDS)
-            self._send_again()
-
-    def _send_again(self) -> None:
-        """The client gives up on some errors that Kafka calls retriable, such as NETWORK_EXCEPTION."""
-        messages = [(message.key(), message.value()) for _, message in self._failed]
-        self._failed = []
-        # A key's last message must stay its newest, even if that one was delivered meanwhile.
-        overtaken = [key for key, value in dict(messages).items() if key and value != self._newest[key]]
-        self._send(messages + [(key, self._newest[key]) for key in overtaken])
-
-    def _has_lasting_failure(self) -> bool:
-        return any(error.name() not in _TRANSIENT for error, _ in self._failed)
-
-    def _undelivered(self) -> ValueError:
-        error, _ = self._failed[-1]
-        return ValueError(self._client.explain(f"a message was not delivered ({error.str()})"))

@@ -117,7 +117,7 @@ class StreamOutputs:
 
     def _open_sink(self, name: str, path: str) -> Any:
         if path.startswith("kafka://"):
-            from densetide.io.kafka import TopicAppender
+            from densetide.io.kafka_appender import TopicAppender
 
             return TopicAppender(path, self.kafka_config)
         return TableAppender(path, self.schemas[name], self._resumed.get(name))
