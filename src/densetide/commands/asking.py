@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import overload
 
-from densetide.commands.opening import Location, local_path, open_model, spelled, stream_in
+from densetide.commands.opening import Location, all_spelled, local_path, open_model, spelled, stream_in
 from densetide.core.units import WHOLE
 from densetide.jobs.explaining import ClusterExplanation, explain_cluster
 from densetide.jobs.paths import check_paths
@@ -76,7 +76,7 @@ def predict(
     The result has them as the Arrow table ``labels``, which is also written if ``labels`` names a file.
     """
     options = RowOptions.among(locals())
-    paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    paths = all_spelled(inputs)
     if not paths:
         raise ValueError("give at least one input file")
     question = Question(paths, options, spelled(labels))

@@ -1,6 +1,7 @@
 """From MODEL, whichever kind it is, to an open model."""
 
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,3 +62,8 @@ def local_path(model: Location, table: str | None) -> str | None:
 
 def spelled(path: Location | None) -> str | None:
     return None if path is None else os.fspath(path)
+
+
+def all_spelled(paths: Location | Sequence[Location]) -> list[str]:
+    """One path may stand for a list of it."""
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]

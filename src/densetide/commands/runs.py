@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from densetide.commands.opening import Location, is_folder, local_path, open_model, spelled
+from densetide.commands.opening import Location, all_spelled, is_folder, local_path, open_model, spelled
 from densetide.exact.retuning import Retuning
 from densetide.jobs import refresh as refreshing
 from densetide.jobs import revising
@@ -55,8 +55,7 @@ def refresh(
     rows, options = RowOptions.among(locals()), ModelOptions(eps, min_samples, window, keep_runs)
     if not (path := os.fspath(state)):
         raise ValueError("give state, the path at which the model is kept")
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    files = Files([os.fspath(each) for each in paths], spelled(delete), snapshot, op is not None, allow_purge)
+    files = Files(all_spelled(inputs), spelled(delete), snapshot, op is not None, allow_purge)
     outputs = Outputs(*map(spelled, (labels, changes, events, clusters, report)))
     guards = refreshing.Guards(allow_purge, dry_run)
     files.check()

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Sequence
 
-from densetide.commands.opening import Location, spelled
+from densetide.commands.opening import Location, all_spelled, spelled
 from densetide.jobs.stream import Stream, follow
 from densetide.jobs.stream_setup import StreamOptions
 from densetide.jobs.stream_summary import StreamSummary
@@ -96,7 +96,7 @@ def suggest(
 ) -> Suggested:
     """The ``eps`` and ``min_samples`` that a first ``refresh`` of these files would choose, and the alternatives."""
     rows = RowOptions.among(locals())
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    paths = all_spelled(inputs)
     if not paths:
         raise ValueError("give at least one file to suggest settings for")
-    return suggest_for_files([os.fspath(path) for path in paths], rows, min_samples)
+    return suggest_for_files(paths, rows, min_samples)

@@ -9,8 +9,8 @@ from densetide.core.errors import RowError
 
 Clock = Literal["rows", "numbers", "dates"]
 
-_PLACEHOLDER_YEAR = 9000  # tables write "never" as 9999-12-31
-_PLACEHOLDER = float(np.datetime64(f"{_PLACEHOLDER_YEAR}-01-01", "us").astype(np.int64))
+#: In microseconds. A date this far from 1970 stands for "never", which tables write as 9999-12-31, or "always".
+PLACEHOLDER = int(np.datetime64("9000-01-01", "us").astype(np.int64))
 
 
 def read_times(times: Any, count: int) -> tuple[np.ndarray | None, Clock]:
@@ -39,7 +39,7 @@ def refuse_placeholders(times: np.ndarray | None, clock: Clock) -> None:
     """Many such dates would confirm each other as a jump in time."""
     if clock != "dates" or times is None or not len(times):
         return
-    if times[row := int(times.argmax())] >= _PLACEHOLDER:
+    if times[row := int(times.argmax())] >= PLACEHOLDER:
         raise RowError(row, f"the time {spell_time(times[row], clock)} is a placeholder, not a date")
 
 

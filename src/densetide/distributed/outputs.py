@@ -14,7 +14,7 @@ from densetide.distributed.folder import Folder
 from densetide.distributed.table import PartitionedTable
 from densetide.io.tables import PARQUET_SUFFIXES
 from densetide.io.writer import COMPLETE
-from densetide.jobs.outputs import Outputs, change_tables
+from densetide.jobs.outputs import Outputs, change_tables, with_id_type
 from densetide.model.delta import NO_CHANGE, Delta
 from densetide.model.model import Model
 from densetide.model.rows import NO_ROWS, StoredRows
@@ -56,18 +56,14 @@ class FolderOutputs(Outputs):
         table = model.table
         assert isinstance(table, PartitionedTable) and until is None
         if self.labels:
-            with _replacing(self.labels, _typed(NO_ROWS.label_table(), table.has_text_ids)) as (
-                folder,
-                drafts,
-            ):
+            empty = with_id_type(NO_ROWS.label_table(), table.has_text_ids)
+            with _replacing(self.labels, empty) as (folder, drafts):
                 drafts += table.workers.map(
                     "writing", _write_part, [(folder, part) for part in label_parts(table)]
                 )
         if self.changes:
-            with _replacing(self.changes, _typed(NO_CHANGE.change_table(), table.has_text_ids)) as (
-                folder,
-                drafts,
-            ):
+            empty = with_id_type(NO_CHANGE.change_table(), table.has_text_ids)
+            with _replacing(self.changes, empty) as (folder, drafts):
                 if parts := _change_parts(table, since):
                     drafts += table.workers.map("writing", _write_part, [(folder, part) for part in parts])
                 else:  # nothing changed now, but the store has the changes of a run that is repeated
@@ -103,20 +99,15 @@ def _change_parts(table: PartitionedTable, since: int) -> list[Part]:
 
 
 def _labels(read: Callable[[], StoredRows], text: bool) -> pa.Table:
-    return _typed(read().label_table(), text)
+    return with_id_type(read().label_table(), text)
 
 
 def _changes(read: Callable[[], Delta], text: bool) -> pa.Table:
-    return _typed(read().change_table(), text)
+    return with_id_type(read().change_table(), text)
 
 
 def _all_new(read: Callable[[], StoredRows]) -> Delta:
     return Delta.between(NO_ROWS, read())
-
-
-def _typed(table: pa.Table, text: bool) -> pa.Table:
-    """A partition may see only integers among a table's text ids, but all parts must have one type."""
-    return table.set_column(0, "id", table["id"].cast(pa.large_string() if text else pa.int64()))
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from densetide.core.id_index import ABSENT, contains
 from densetide.dbscan.clustering import NOISE
 from densetide.exact.changes import Changes
 from densetide.exact.engine import ExactEngine
@@ -25,12 +24,8 @@ def merge_models(engine: ExactEngine, other: ExactEngine) -> Changes:
         known = known._replace(labels=known.labels[order], is_core=known.is_core[order])
         rows.times = None
     rows = rows.followed_by(waiting)
-    with engine.reading() as store:
-        if len(
-            shared := np.flatnonzero(
-                (store.find(rows.ids) != ABSENT) | contains(engine.waiting.ids, rows.ids)
-            )
-        ):
+    with engine.reading():
+        if len(shared := np.flatnonzero(engine.holds(rows.ids))):
             example = rows.ids.spell(shared[0])
             raise ValueError(
                 f"{len(shared):,} row ids, such as {example}, are in both models; ids must not clash"

@@ -7,13 +7,12 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
+from densetide.core.clock import PLACEHOLDER
 from densetide.io.arrays import flags, is_text, is_time, matches, time_unit, to_numpy, try_cast
 from densetide.io.cells import Cells, Habits, UnsettledError
 from densetide.io.numbers import read_numbers
 
 _NAT = np.iinfo(np.int64).min
-#: A date this far from 1970, either way, stands for "never" or "always". It is the year 9000.
-_FAR = int(np.datetime64("9000-01-01", "us").astype(np.int64))
 _MICROSECONDS = {"D": 86_400_000_000, "s": 1_000_000, "ms": 1_000, "us": 1}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTHS = "january february march april may june july august september october november december"
@@ -62,7 +61,7 @@ def read_times(cells: Cells, habits: Habits) -> np.ndarray:
 def is_placeholder(times: np.ndarray) -> np.ndarray:
     if times.dtype.kind != "M":
         return np.zeros(len(times), bool)
-    return np.asarray(np.abs(times.view(np.int64)) >= _FAR)  # NaT, the least integer, stays negative
+    return np.asarray(np.abs(times.view(np.int64)) >= PLACEHOLDER)  # NaT, the least integer, stays negative
 
 
 def _microseconds(stamps: pa.Array) -> np.ndarray:
@@ -71,9 +70,9 @@ def _microseconds(stamps: pa.Array) -> np.ndarray:
     counts = to_numpy(stamps, np.int32 if unit == "D" else np.int64).astype(np.int64, copy=False)
     if unit == "ns":
         is_infinite = (counts == np.iinfo(np.int64).max) | (counts <= _NAT + 1)
-        values = np.where(is_infinite, _FAR, (counts - np.fmod(counts, 1000)) // 1000)
+        values = np.where(is_infinite, PLACEHOLDER, (counts - np.fmod(counts, 1000)) // 1000)
     else:
-        limit = _FAR // _MICROSECONDS[unit]
+        limit = PLACEHOLDER // _MICROSECONDS[unit]
         values = np.clip(counts, -limit, limit) * _MICROSECONDS[unit]
     if stamps.null_count:
         values[flags(stamps.is_null())] = _NAT

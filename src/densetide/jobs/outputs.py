@@ -60,23 +60,21 @@ class Outputs:
 
 def label_tables(model: Model, run: int) -> Iterator[pa.Table]:
     """``id, cluster, is_core``, in at least one piece. A table that fits in memory comes oldest row first."""
-    yield _with_id_type(model, NO_ROWS.label_table())
+    yield with_id_type(NO_ROWS.label_table(), model.table.has_text_ids)
     for rows in [model.all_rows_at(run)] if model.table.is_whole else model.rows_at(run):
-        yield _with_id_type(model, rows.label_table())
+        yield with_id_type(rows.label_table(), model.table.has_text_ids)
 
 
 def change_tables(model: Model, since: int, until: int) -> Iterator[pa.Table]:
     """``id, before, after``, in at least one piece."""
-    yield _with_id_type(model, NO_CHANGE.change_table())
+    yield with_id_type(NO_CHANGE.change_table(), model.table.has_text_ids)
     for delta in model.change(since, until):
-        yield _with_id_type(model, delta.change_table())
+        yield with_id_type(delta.change_table(), model.table.has_text_ids)
 
 
-def _with_id_type(model: Model, table: pa.Table) -> pa.Table:
+def with_id_type(table: pa.Table, text: bool) -> pa.Table:
     """A piece may have only integers among a model's text ids, but all pieces must have one type."""
-    return table.set_column(
-        0, "id", table["id"].cast(pa.large_string() if model.table.has_text_ids else pa.int64())
-    )
+    return table.set_column(0, "id", table["id"].cast(pa.large_string() if text else pa.int64()))
 
 
 def event_table(runs: Sequence[Run]) -> pa.Table:
